@@ -25,3 +25,13 @@ def test_an_sdist_with_no_top_folder_is_read_like_any_other(world):
     files = {"PKG-INFO": archives.metadata("flat", "1.0", ["lib"]), "pyproject.toml": ""}
     world.publish("flat", "flat-1.0.tar.gz", archives.tarred(files, "w:gz"))
     assert world.lock("torch=none cuda=none python=3.11 flat").versions["lib"] == "1.0"
+
+
+@pytest.mark.parametrize(("need", "expected"), [("arrays", "1.0"), ("arrays>=2", "0.2")])
+def test_an_sdist_is_tried_between_an_old_wheel_and_those_that_do_not_fit(world, need, expected):
+    world.wheel("arrays", "1.0", date="2021-01-01")
+    world.wheel("arrays", "2.0", date="2021-02-01")
+    world.wheel("clips", "0.2", "arrays", date="2022-01-01")
+    world.sdist("clips", "1.0", need, date="2023-06-01")
+    world.wheel("clips", "2.0", "arrays>=2", date="2024-08-01")
+    assert world.lock("torch=none cuda=none python=3.11 clips arrays<2").versions["clips"] == expected

@@ -49,7 +49,7 @@ def for_want_of_a_wheel(problem: Problem, solution: Solution) -> list[Amendment]
 
 def _if_possible(name: str, amendments: list[Amendment]) -> list[Amendment]:
     """The same amendments, made so that they cannot fail the stack."""
-    if not amendments or any(isinstance(made, PreferStack | UnfittedCompanions) for made in amendments):
+    if not amendments or any(isinstance(made, PreferStack | UnfittedCompanions | Tentative) for made in amendments):
         return amendments
     if any(isinstance(made, Failure) for made in amendments):
         return []
@@ -147,7 +147,19 @@ def _way_forward(problem: Problem, solution: Solution, name: str, newest: File) 
         if not any(isinstance(made, Failure) for made in found):
             return found
         failed = failed or [_on_every_root(problem, made, bound) for made in found]
-    return failed
+    return failed or _sdist_in_between(problem, solution, name)
+
+
+def _sdist_in_between(problem: Problem, solution: Solution, name: str) -> list[Amendment]:
+    """Where the recent wheels do not fit, tries the last release before them that has only an sdist, if it is pure."""
+    locked = solution.wheels[name].file
+    later = solution.asked_of(name) & SpecifierSet(f">{locked.version}")
+    files = _in_time(problem, name, sdists.releases(problem, name, later))
+    with_wheels = {file.version for file in files if file.wheel}
+    version = max({file.version for file in files if not file.version.is_prerelease} - with_wheels, default=None)
+    if version is None or name in problem.request.allow_build:
+        return []
+    return _if_possible(name, sdists.admit(problem, name, SpecifierSet(f"=={version}")))
 
 
 def _missing_wheels(
