@@ -1,5 +1,6 @@
 """Frameworks other than torch, and stacks with none."""
 
+import shlex
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,13 @@ def test_a_files_plain_name_gives_the_gpu_build(world):
     Path("requirements.txt").write_text("jax==0.8.0\n")
     assert "jax-cuda12-plugin" in world.lock("-f requirements.txt torch=none --gpu V100").versions
     assert "jax-cuda12-plugin" not in world.lock("pypi::jax torch=none --gpu V100 -o typed").versions
+
+
+def test_an_alternative_that_spells_out_a_file_keeps_its_gpu_build(world):
+    Path("requirements.txt").write_text("jax==0.8.0\ntqdm==0.1\n")
+    refusal = world.run("init torch=none --gpu V100 --json")
+    args = refusal.json["alternatives"][0]["args"]
+    assert "jax-cuda12-plugin" in world.lock(f"{shlex.join(args)} -o offered").versions
 
 
 def test_a_files_gpu_build_outlasts_a_refresh(world):

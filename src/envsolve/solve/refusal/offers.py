@@ -8,9 +8,10 @@ from envsolve.errors import InputError
 from envsolve.inputs import build_request
 from envsolve.model import COMMAND_LINE, PYTHON, Alternative, Arguments, Reason, Request, Spec, because
 from envsolve.model.alternative import Difference
+from envsolve.model.reason import GpuBuild
 from envsolve.model.versions import admits, parse
 from envsolve.solve.loop.amendments import WillFail
-from envsolve.solve.loop.variants import names_a_gpu
+from envsolve.solve.loop.variants import is_plain_in_a_file, names_a_gpu
 from envsolve.solve.refusal import difference
 from envsolve.solve.refusal.pins import in_file
 from envsolve.solve.search.history import Found
@@ -29,10 +30,20 @@ def offer(
     summary = because("offer", changes=changes, stack=stack, edits=edits, warning=warning)
     changed = difference.between(refused, request, db)
     if not refused.arguments.files or refused.arguments.manifest:
-        return Alternative(args=tuple(request.args()), summary=summary, difference=changed)
+        return Alternative(args=_spelt_out(request, found), summary=summary, difference=changed)
     if args := _with_files(refused, request, changed, db):
         return Alternative(args=tuple(args), summary=summary, difference=changed)
-    return Alternative(args=tuple(request.args()), summary=summary)
+    return Alternative(args=_spelt_out(request, found), summary=summary)
+
+
+def _spelt_out(request: Request, found: Found) -> tuple[str, ...]:
+    """A request as words, with no file. A file's plain jax may have its GPU build, but `pypi::jax` never does."""
+    on_gpu = {made.reason.subject for made in found.problem.trace if isinstance(made.reason, GpuBuild)}
+    specs = tuple(
+        replace(spec, namespace="any") if spec.name in on_gpu and is_plain_in_a_file(spec, request) else spec
+        for spec in request.specs
+    )
+    return tuple(replace(request, specs=specs).args())
 
 
 def _versions(found: Found, locked: Mapping[str, str], at_fault: Sequence[str]) -> Iterator[str]:
