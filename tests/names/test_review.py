@@ -278,6 +278,14 @@ def test_a_name_that_a_later_release_only_lists_moves_nothing(world):
     assert "will fail" not in world.lock(f"{BASE} app native==1.0").said
 
 
+def test_a_slide_that_avoids_a_fault_does_not_say_that_the_lock_will_fail(world):
+    release(world, "strict", "1.0", "", "hub", date="2024-06-01")
+    release(world, "strict", "2.0", "", "hub>=1.5", date="2026-07-01")
+    said = world.lock(f"{BASE} lib==1.0 strict").said
+    assert "with a later strict an import would fail: lib/__init__.py imports hub.old" in said
+    assert "This will fail" not in said
+
+
 def test_an_alternative_says_what_will_fail_in_it(world):
     release(world, "strict", "1.0", "", "hub>=1.5")
     offers = world.lock(f"{BASE} lib strict hub==1.1").json["alternatives"]

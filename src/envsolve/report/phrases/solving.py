@@ -191,6 +191,7 @@ _NOTES = {
         "target shows a newer one, give it with --glibc, or use --detect there."
     ),
     "slid": "{name} {version} is from {year}, and {recent} from {recent_year}. What holds it back: {why:clause}.",
+    "later-fails": "with a later {name} an import would fail[[: {why:clause}]]",
     "later-costs": "a later {name} would take {versions:and} instead",
     "pypi-namesake": "{name} is PyPI's project, as pip would take it. The program of that name is conda::{name}.",
     "waived": "The lock stands in for {names}, which pip would add or replace: use --no-deps.",

@@ -204,7 +204,8 @@ def _total_lag(found: Found) -> timedelta:
 def cost(slide: Slide, before: Found, after: Found) -> Reason:
     """Why a solution with a slide's floor was not taken."""
     if will_fail := [made for made in after.problem.made(WillFail) if made not in before.problem.trace]:
-        return will_fail[0].reason
+        fault = will_fail[0].reason
+        return because("later-fails", slide.name, why=fault.facts.get("why"))
     old, new = before.solution.versions, after.solution.versions
     back = [f"{name} {new[name]}" for name in before.problem.request.wanted if _goes_back(old.get(name), new.get(name))]
     return because("later-costs", slide.name, versions=back)
