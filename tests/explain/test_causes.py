@@ -52,6 +52,9 @@ def test_a_cause_is_found_however_the_log_was_saved(shipped, cause, log):
         "TypeError: forward() missing 1 required positional argument: 'x'",
         "AttributeError: 'Net' object has no attribute 'load_state_dict'",
         "Building wheel for bmtrain (setup.py) ... done",
+        "pip install -U pip\npip install einops",
+        "cv2.error: OpenCV(4.9.0) resize.cpp:4152: error: (-215:Assertion failed) !ssize.empty()",
+        "NameError: name 'use_cuda' is not defined",
         'File "a.py", line 2\n    total = (1 +\n  ^\nSyntaxError: invalid syntax',
         'File "a.py", line 2\n    total = 1\n  ^\nSyntaxError: invalid syntax',
         'File "/usr/lib/python3.9/app/a.py", line 2\n    print(f"{x}")\n  ^\nSyntaxError: invalid syntax',
@@ -186,7 +189,6 @@ def test_a_general_cause_names_both_packages_and_offers_a_proof(shipped):
     "log",
     [
         "File \"/home/me/a.py\", line 1\nImportError: cannot import name 'x' from 'utils' (/home/me/utils.py)",
-        "File \"/home/me/a.py\", line 1\nModuleNotFoundError: No module named 'models'",
         "File \"/site-packages/ray/a.py\", line 1\nFile \"/me/a.py\", line 2\nmodule 'utils' has no attribute 'x'",
     ],
 )

@@ -280,3 +280,18 @@ def test_a_floor_in_a_packages_message_is_kept_in_the_command(shipped):
         "ImportError: This library requires TensorFlow version >= 2.4; Please upgrade TensorFlow", shipped
     )
     assert "tensorflow>=2.4" in found.command
+
+
+def test_a_recent_sdist_from_before_the_first_wheel_is_read(world):
+    world.sdist("librosa", "0.7", files={"librosa/__init__.py": "output = 1"}, date="2020-01-01")
+    world.wheel("librosa", "0.8", files={"librosa/__init__.py": ""}, date="2021-01-01")
+    found = cause(world, "AttributeError: module 'librosa' has no attribute 'output'")
+    assert found["command"] == "envsolve torch 'librosa<0.8'"
+
+
+def test_an_undefined_name_is_laid_to_the_package_that_it_is_imported_from(world):
+    code = "from . import can\nif can.use_it():\n    from accelerate import empty\n"
+    world.wheel("diffusers", "1.0", files={"diffusers/__init__.py": "", "diffusers/load.py": code})
+    found = cause(world, traceback("diffusers/load.py", "with empty():", "NameError: name 'empty' is not defined"))
+    assert "It takes that from accelerate" in found["summary"]
+    assert found["command"] == "envsolve torch diffusers accelerate"

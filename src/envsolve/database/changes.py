@@ -21,6 +21,8 @@ NAME_CAUSES = (
     "python-removed-module",
     "python-removed-name",
     "python-added-name",
+    "missing-repository",
+    "stale-command",
     "unknown-module",
     "other-pip",
     "not-on-path",
@@ -67,4 +69,5 @@ class NamingHabits(Fact):
     """What people call things in their own code."""
 
     aliases: Mapping[str, str] = field(default_factory=dict)  # the module that each stands for
+    repositories: Mapping[str, str] = field(default_factory=dict)  # of each module that its authors put on no index
     own_modules: tuple[str, ...] = ()  # the usual names of a repository's own modules

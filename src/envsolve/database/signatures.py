@@ -33,6 +33,7 @@ class Signature(Fact):
     keep_torch: bool = True  # false: the log's torch release and CUDA are the fault
     lock: bool = True  # false: the fault lies in the machine or the code, so no command is offered
     prove: bool = False  # the command has --prove
+    list_wheels: bool = False  # the answer adds which files the index has of `wanted`, or else of `package`
     detect: Literal["gpu", "driver", "glibc"] | None = None  # the command needs this, from the log or the machine
 
     def __post_init__(self) -> None:

@@ -19,6 +19,7 @@ from envsolve.explain.missing import find_missing_names
 from envsolve.explain.name_causes import NameDiagnoser
 from envsolve.explain.parties import entry_frame, parties, project_in_source_path
 from envsolve.explain.projects import PrefixContents, Projects
+from envsolve.explain.published import with_published_files
 from envsolve.explain.sides import Sides
 from envsolve.explain.syntax import find_syntax_errors
 from envsolve.explain.traceback import frames_before
@@ -57,12 +58,18 @@ class _Placed:
     start: int
     end: int
     values: Mapping[str, str]
+    is_of_name: bool = False  # Python itself has said which module or name is missing
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether it says less than others of its kind: a failed build with no command, or a mere wording."""
+        if self.diagnosis.kind == "build":
+            return self.diagnosis.change is None
+        return self.diagnosis.kind == "fallback" and not self.is_of_name
 
 
 def _rank(one: _Placed) -> tuple[int, bool, int]:
-    """A failed build for which no command can be given has said the least of itself."""
-    kind = one.diagnosis.kind
-    return _ORDER.index(kind), kind == "build" and one.diagnosis.change is None, one.start
+    return _ORDER.index(one.diagnosis.kind), one.is_vague, one.start
 
 
 def _likeliest(found: list[_Placed]) -> list[_Placed]:
@@ -96,8 +103,8 @@ class _Explainer:
         found += self._missing_names(particular) + self._members(particular)
         found += self._placed(find_syntax_errors(self.log, self.projects))
         if all(placed.diagnosis.kind == "fallback" for placed in found):
+            found += self._placed(find_undefined_name(self.log, self.projects, self.releases))
             found += self._placed(find_failed_import(self.log, self.projects))
-            found += self._placed(find_undefined_name(self.log, self.projects))
         return found
 
     def cause(self, placed: _Placed) -> Cause:
@@ -145,7 +152,10 @@ class _Explainer:
         if not counted:
             return None
         hit, values = next((pair for pair in counted if "culprit" in pair[1]), counted[0])
-        return _Placed(from_signature(hit.signature, values, self.projects), hit.start, hit.end, values)
+        diagnosis = from_signature(hit.signature, values, self.projects)
+        if hit.signature.list_wheels:
+            diagnosis = with_published_files(diagnosis, values, self.projects, self.releases, self.db)
+        return _Placed(diagnosis, hit.start, hit.end, values)
 
     def _that_count(self, hits: list[Hit]) -> Iterator[tuple[Hit, dict[str, str]]]:
         for hit in hits:
@@ -176,7 +186,7 @@ class _Explainer:
             sides = Sides(missing, values, self.projects)
             diagnosis = NameDiagnoser(missing, sides, self.projects, self.releases, self.db).diagnose()
             if diagnosis and not (diagnosis.kind == "warning" and self.clues.error_after(missing.end)):
-                found.append(_Placed(diagnosis, missing.start, missing.end, values))
+                found.append(_Placed(diagnosis, missing.start, missing.end, values, is_of_name=True))
             if len(found) == _MOST_NAMES:
                 break
         return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -10,6 +11,9 @@ from envsolve.database import Database
 from envsolve.database.changes import Change
 from envsolve.explain.members import MemberUse
 from envsolve.names import pythons_with
+
+if TYPE_CHECKING:
+    from envsolve.sources.files import File
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ class ReleaseReader:
     def optional_need(self, project: str, module: str, name: str, bound: SpecifierSet) -> str:
         """The module without which the newest release within a bound leaves a name out of `module`, if any."""
         return ""
+
+    def published(self, project: str) -> "list[File] | None":
+        """A project's wheels and sdists; none if no index has it, and None if that is not known."""
+        return None
 
     def has_file(self, project: str, path: str, version: Version | None) -> bool:
         """Whether a release is found that has a Python file. `version` is the one to try first."""

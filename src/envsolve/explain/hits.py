@@ -22,6 +22,7 @@ _BOUND = re.compile(r"((==|!=|~=|[<>]=?)[0-9][\w.*]{0,20},?){1,20}", re.ASCII)
 _CODE_CUES = ("CUDA", "cuda", "Cuda", "cuInit")
 _CODE = re.compile(
     r"(?:(?:CUDA|[Cc]uda)[ _]?(?:[Rr]untime |[Dd]river )?(?:API )?(?:[Ee]rror|ERROR|failure)(?: code)?"
+    r"|(?:CUDA|[Cc]uda) \w+ failed with error(?: code)?"
     r"|cudaError_t|cudaGetDeviceCount(?:\(\))? (?:returned|failed with error)|cuInit(?:\(0?\))?(?: failed| returned)?)"
     r"(?: ?[:=] ?| )[(\[]?(?P<code>[1-9]\d{0,2})\b(?![.:]\d)"
 )

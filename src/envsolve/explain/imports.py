@@ -4,11 +4,15 @@ import re
 from collections.abc import Iterator
 
 from envsolve.explain import parties
+from envsolve.explain.command import LockChange
 from envsolve.explain.diagnosis import Diagnosis
+from envsolve.explain.history import ReleaseReader
 from envsolve.explain.log import Log
 from envsolve.explain.moves import proving
 from envsolve.explain.projects import Projects
-from envsolve.explain.traceback import frames_before
+from envsolve.explain.traceback import Frame, frames_before
+from envsolve.model import TORCH
+from envsolve.names import is_stdlib
 
 # Not OSError and its kin, nor KeyError: those come of files, the network and variables as often as of packages.
 _ERROR = re.compile(r"\b(?:Attribute|Type|Import|Name|Value|Runtime|Assertion|System|AlreadyExists)Error: ")
@@ -36,14 +40,30 @@ def find_failed_import(log: Log, projects: Projects) -> Iterator[tuple[Diagnosis
         )
 
 
-def find_undefined_name(log: Log, projects: Projects) -> Iterator[tuple[Diagnosis, int, int]]:
+def find_undefined_name(log: Log, projects: Projects, releases: ReleaseReader) -> Iterator[tuple[Diagnosis, int, int]]:
     """The cause of a NameError in a package's own code, with its stretch of the log."""
     for found in list(log.matches(_UNDEFINED, log.windows(["NameError"])))[-1:]:
         frame = next(iter(frames_before(log.text, found.start())), None)
         if frame is None or not frame.module:
             continue
         user = projects.name_of(frame.module, frame.file)
-        summary = f"{projects.label(user)} uses {found['name']} without having defined it. Most often it imports that "
-        summary += "only beside an optional package, or a newer one than is installed."
+        yield _undefined(found["name"], frame, user, projects, releases), *found.span()
+
+
+def _undefined(name: str, frame: Frame, user: str, projects: Projects, releases: ReleaseReader) -> Diagnosis:
+    """Most often the file imports the name under a condition, or in a `try`. Its source says from where."""
+    summary = f"{projects.label(user)} uses {name} without having defined it. "
+    origin = releases.origin(user, frame.module, name, projects.version_of(user)) if projects.may_offer(user) else ""
+    needed = projects.name_of(origin) if origin and not is_stdlib(origin) else ""
+    if needed in ("", user):
+        summary += "Most often it imports that only beside an optional package, or a newer one than is installed."
         advice = f"See where {frame.file} imports it, and install that package; or take another release of {user}."
-        yield Diagnosis(id="undefined-name", kind="fallback", summary=summary, advice=advice), *found.span()
+        return Diagnosis(id="undefined-name", kind="fallback", summary=summary, advice=advice)
+    summary += f"It takes that from {needed}, which is missing, too old, or fails to import."
+    advice = f"Install or upgrade {needed}. If it is there already, import it alone to see why it fails."
+    change = None
+    if projects.is_known(needed):
+        change = LockChange(specs=(*projects.specs_keeping(user), needed), keep_torch=needed != TORCH)
+    return Diagnosis(
+        id="undefined-name", kind="general", summary=summary, advice=advice, change=change, in_packages=False
+    )

@@ -217,7 +217,8 @@ class MemberDiagnoser:
             fitting = []
         possible = [one for one in self._suspects if one.is_likely or one in fitting]
         possible = [one for one in possible if not self._is_cleared(one) and not self._is_overridden(one)]
-        if not possible and (not use.keyword or self._listed()):
+        is_well_known = any(use.definition in row.names for row in self.db.definitions)
+        if not possible and (not use.keyword or is_well_known):
             return None
         summary = f"This code {use.words}, which fails. Unless that is your own code, its package is another release "
         summary += "than the code was written for."

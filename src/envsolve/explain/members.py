@@ -8,7 +8,7 @@ from envsolve.explain.log import Log
 from envsolve.explain.traceback import Frame, frames_before, statement_before
 
 _MOST = 20  # errors that are looked into, from the end of the log
-_CUES = ("keyword argument", "has no attribute", "positional argument", "keyword-only argument", "multiple values for")
+_CUES = ("keyword argument", "has no attribute", "() takes", "() missing", "multiple values for")
 _NAME = r"[A-Za-z_]\w{0,79}"
 _FUNCTION = rf"(?<![\w.])(?:(?:\w+\.)*?(?P<owner>{_NAME})\.)?(?P<function>{_NAME})\(\)"
 _PATTERNS = [
@@ -17,6 +17,7 @@ _PATTERNS = [
         rf"{_FUNCTION} got an unexpected keyword argument '(?P<keyword>{_NAME})'",
         rf"{_FUNCTION} got multiple values for (?:keyword )?argument '(?P<repeated>{_NAME})'",
         rf"{_FUNCTION} takes (?:from \d+ to )?\d+ positional arguments? but (?P<positional>\d\d?)\b",
+        rf"{_FUNCTION} takes (?:exactly|at most) \d+ arguments? \((?P<positional>\d\d?) given\)",
         rf"{_FUNCTION} missing \d+ required (?:positional|keyword-only) arguments?: '(?P<omitted>{_NAME})'",
         rf"'(?:\w+\.)*(?P<owner>{_NAME})' object has no attribute '(?P<attribute>{_NAME})\b'?",
         rf"type object '(?P<owner>{_NAME})' has no attribute '(?P<attribute>{_NAME})\b'?",

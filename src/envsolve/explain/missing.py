@@ -1,6 +1,7 @@
 """Finds the errors by which Python says that a module, or a name in one, is not there."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,23 +10,25 @@ from envsolve.explain.log import Log
 from envsolve.explain.traceback import Frame, frames_before, statement_before
 
 _MOST = 200  # errors that are looked into, from the end of the log; each costs a reading of its traceback
-_CUES = ("not import name", "has no attribute", "No module named", "get attribute", "AttributeError: No ")
+_CUES = ("not import name", "has no attribute", "o module named", "get attribute", "AttributeError: No ")
 _NAME = r"[A-Za-z_]\w{0,79}"
 _DOTTED = rf"{_NAME}(?:\.{_NAME}){{0,12}}"
+_QUOTE = "['\"]?"  # people who retype an error change its quotes, or leave them out
 _HALF_IMPORTED = r"(?P<circular>partially initialized )?"
 _PATTERNS = [
     re.compile(pattern, re.ASCII)
     for pattern in (
-        rf"[Cc]annot import name '?(?P<name>{_NAME})\b'?"
-        rf"(?: from {_HALF_IMPORTED}(?:module )?'?(?P<module>{_DOTTED})\b'?"
+        rf"[Cc]annot import name ?{_QUOTE}(?P<name>{_NAME})\b{_QUOTE}"
+        rf"(?: ?from ?{_HALF_IMPORTED}(?:module )?{_QUOTE}(?P<module>{_DOTTED})\b{_QUOTE}"
         r"(?: \(most likely due to a circular import\))?"
         r"(?: \((?P<path>[^()]{1,300}\.(?:py|so|pyd)|unknown location)\))?)?",
-        rf"{_HALF_IMPORTED}\b[Mm]odule '?(?P<module>{_DOTTED})'?(?: from '(?P<path>[^']{{1,300}})')?"
-        rf" has no attribute '?(?P<name>{_NAME})\b'?",
+        rf"{_HALF_IMPORTED}\b[Mm]odule {_QUOTE}(?P<module>{_DOTTED}){_QUOTE}(?: from '(?P<path>[^']{{1,300}})')?"
+        rf" has no attribute {_QUOTE}(?P<name>{_NAME})\b{_QUOTE}",
         rf"'module' object has no attribute '(?P<name>{_NAME})'",
         rf"AttributeError: No (?P<module>{_DOTTED}) attribute (?P<name>{_NAME})\b",  # as lazy_loader words it
         rf"Can't get attribute '(?P<name>{_NAME})' on <module '(?P<module>{_DOTTED})' from '(?P<path>[^']{{1,300}})'",
-        rf"No module named '?(?P<module>{_DOTTED})\b'?(?:; '(?P<not_package>{_DOTTED})' is not a package)?",
+        rf"[Nn]o module named ?{_QUOTE}(?P<module>{_DOTTED})\b{_QUOTE}"
+        rf"(?:; '(?P<not_package>{_DOTTED})' is not a package)?",
     )
 ]
 _FROM_IMPORT = re.compile(
@@ -58,6 +61,10 @@ class MissingInLog:
     def is_top_module(self) -> bool:
         return "." not in self.dotted
 
+    @property
+    def is_relative_import(self) -> bool:
+        return bool(self.frames) and self.statement.lstrip().startswith("from .")
+
     @cached_property
     def imported_with_it(self) -> list[str]:
         """What else the failing statement imports from there. A release that lacks one of these would fail next."""
@@ -69,13 +76,16 @@ class MissingInLog:
 
 
 def find_missing_names(log: Log, aliases: Mapping[str, str] = {}) -> list[MissingInLog]:
-    """The errors in the log's order, each name once. `aliases` are the modules that `np` and its like mean."""
+    """The errors in the log's order, each name once, where the log says most of it.
+
+    `aliases` are the modules that `np` and its like mean.
+    """
     windows = log.windows(_CUES)
     matches = sorted((found for pattern in _PATTERNS for found in log.matches(pattern, windows)), key=re.Match.start)
-    first: dict[str, MissingInLog] = {}
+    by_name = defaultdict(list)
     for missing in _read(matches[-_MOST:], log, aliases):
-        first.setdefault(missing.dotted, missing)
-    return list(first.values())
+        by_name[missing.dotted].append(missing)
+    return [max(same, key=lambda one: (bool(one.frames), one.names_exception)) for same in by_name.values()]
 
 
 def _read(matches: list[re.Match[str]], log: Log, aliases: Mapping[str, str]) -> Iterator[MissingInLog]:
@@ -93,7 +103,7 @@ def _read(matches: list[re.Match[str]], log: Log, aliases: Mapping[str, str]) ->
                 is_attribute=" attribute " in found[0],
                 circular=bool(groups.get("circular")),
                 not_package=groups.get("not_package") == module.partition(".")[0],
-                names_exception=log.text.endswith("Error: ", 0, found.start()),
+                names_exception=log.text.endswith(("Error: ", "error: ", "ERROR: "), 0, found.start()),
                 start=found.start(),
                 end=found.end(),
                 frames=frames,

@@ -23,6 +23,7 @@ from envsolve.names import is_stdlib
 
 # What projects call their compiled modules.
 _COMPILED = re.compile(r"(^|\.)(_C|_ext|_?\w+_(cuda|CUDA|cpp|cy|cython|c?ext)|cython_\w+|(cpu|gpu)_nms)$")
+_GENERATED = re.compile(r"\.(_?version|\w+_pb2)$")  # and those that a build or protoc writes
 
 
 @dataclass
@@ -50,20 +51,29 @@ class NameDiagnoser:
 
     def _find(self) -> Diagnosis | None:
         missing = self.missing
-        if recorded := recorded_change(missing.dotted, self.db):
+        recorded = recorded_change(missing.dotted, self.db)
+        if recorded and not self.sides.is_within_provider:
             return self._recorded(*recorded)
         if is_stdlib(missing.module):
             return self._in_python()
+        if missing.frames and missing.frames[0].command:
+            return self._absent.stale_command()
+        return self._in_module()
+
+    def _in_module(self) -> Diagnosis | None:
+        missing = self.missing
         if self.db.module_map.known_part(missing.dotted) == missing.dotted:
             return self._absent.not_installed()
-        if not missing.name and _COMPILED.search(missing.module):
+        if _COMPILED.search(missing.dotted) and not missing.is_attribute:
             return self._absent.not_compiled()
         if missing.is_top_module:
             return self._absent.not_installed()
         return self._in_package()
 
     def _in_package(self) -> Diagnosis | None:
-        if self.sides.is_within_checkout and not self.missing.name:
+        missing = self.missing
+        is_generated = not missing.frames and _GENERATED.search(missing.module)
+        if not missing.name and (self.sides.is_within_checkout or is_generated):
             return self._absent.not_in_checkout()
         return self._in_installed_package()
 
@@ -106,7 +116,7 @@ class NameDiagnoser:
     def _in_python(self) -> Diagnosis | None:
         history = python_history(self.missing.dotted)
         if history is None:
-            return None
+            return self._absent.not_in_this_python()
         found = self._from_history(PYTHON, history, uses=None)
         if row := self.db.modules.get(self.missing.module.partition(".")[0]):
             found = replace(found, advice=f"{found.advice} Installing {row.package.name} also supplies it.")
@@ -186,6 +196,8 @@ class NameDiagnoser:
         elif is_too_old:
             summary += f"; the installed {title} is older"
         other_way = self._older_user(uses) if is_too_old else self._newer_user(uses)
+        if is_too_old and not version and project != PYTHON:
+            other_way += ". If yours is that new already, it is damaged, or a file or checkout of its name hides it"
         return Diagnosis(
             id="added-name" if is_too_old else "removed-name",
             kind="error",
@@ -257,9 +269,10 @@ class NameDiagnoser:
         return self._reinstall(summary)
 
     def _damaged(self) -> Diagnosis:
+        top = self.missing.module.partition(".")[0]
         summary = (
             f"{self.sides.uses}, which the published {self.projects.label(self.sides.provider)} has: the copy that "
-            "was imported is damaged, or is another one."
+            f"was imported is damaged, or is another one, such as a checkout or a {top}.py in the working folder."
         )
         if not self.projects.version_of(self.sides.provider):
             summary += " It may also be older than every wheel on the index."

@@ -13,7 +13,7 @@ _SOURCE_PATH = re.compile(r"(?<!\S)(\S+)[/\\]\w+\.(?:cc|cpp|cu|cuh|h)\b")
 # These run other packages' code, so a frame of theirs is at fault only while they are being imported themselves.
 _GO_BETWEENS = (
     *("torch", "nvidia", "jax_plugins", "pip", "setuptools", "pkg_resources", "_distutils_hack"),
-    *("six", "lazy_loader", "wrapt", "decorator", "IPython", "ipykernel"),
+    *("six", "lazy_loader", "wrapt", "decorator", "IPython", "ipykernel", "importlib_metadata"),
 )
 
 

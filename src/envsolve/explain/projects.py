@@ -13,7 +13,7 @@ from envsolve.explain.hits import is_extension
 from envsolve.explain.log import Log
 from envsolve.model.versions import parse
 
-_VERSION = r"(?P<version>\d+(?:\.\d+){1,3}(?:(?:a|b|rc|\.post|\.dev)\d+)?)(?![.\d]*\w)"
+_VERSION = r"(?P<version>\d+(?:\.\d+){1,3}(?:(?:a|b|rc|\.post|\.dev)\d+)?)(?:(?![.\d]*\w)|\.tar\.|\.zip)"
 # A version after one of these words is one that was asked for or replaced, and not the one that ran.
 _NOT_INSTALLED = re.compile(r"(requires|ninstalling|ninstalled|installation:|pip3? install( -U)?) ['\"]?$")
 
@@ -95,8 +95,9 @@ class Projects:
         return self._prefix is None or name in self._prefix.versions
 
     def pip_has(self, name: str) -> bool:
-        """Whether the log shows pip finding a project already installed."""
-        return re.search(rf"already satisfied: {_any_spelling(name)}(?![\w.-])", self._log.text) is not None
+        """Whether the log shows pip finding a project already installed, or describing it."""
+        spelt = _any_spelling(name)
+        return re.search(rf"already satisfied: {spelt}(?![\w.-])|Name: {spelt} Version: ", self._log.text) is not None
 
     def label(self, name: str) -> str:
         """A project with its version, if that is known."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from envsolve.explain import parties
 from envsolve.explain.missing import MissingInLog
@@ -20,8 +21,11 @@ class Sides:
 
     @cached_property
     def provider_file(self) -> str:
-        """The path from site-packages at which the error shows the module, if it does."""
-        return Frame(self.missing.path, "", "").file
+        """The path from site-packages at which the error shows the module, or else its traceback the package."""
+        if self.missing.path:
+            return Frame(self.missing.path, "", "").file
+        top = self.missing.module.partition(".")[0]
+        return next((frame.file for frame in self.missing.frames if frame.file.startswith(f"{top}/")), "")
 
     @cached_property
     def provider(self) -> str:
@@ -57,17 +61,22 @@ class Sides:
 
     @property
     def is_within_provider(self) -> bool:
-        """Whether a package fails to find a part of itself while it is imported."""
+        """Whether a package fails to find a module of its own, or a name of its own while it is imported."""
         frame = next(iter(self.missing.frames), None)
         if frame is None or not frame.module or frame.asks_for_its_caller:
             return False
-        return frame.is_importing and self.projects.name_of(frame.module, frame.file) == self.provider
+        if self.missing.name and not frame.is_importing:
+            return False
+        return self.projects.name_of(frame.module, frame.file) == self.provider
 
     @property
     def is_within_checkout(self) -> bool:
-        """Whether the package's own `__init__.py` wants the name, and lies outside any environment."""
-        frame, top = next(iter(self.missing.frames), None), self.missing.module.partition(".")[0]
-        return frame is not None and not frame.file and f"/{frame.path}".endswith(f"/{top}/__init__.py")
+        """Whether a package wants a part of itself, and lies outside any environment."""
+        frames, top = self.missing.frames, self.missing.module.partition(".")[0]
+        within = list(takewhile(lambda frame: not frame.file and f"/{top}/" in f"/{frame.path}", frames))
+        if within and self.missing.is_relative_import:
+            return True
+        return any(frame.path.endswith("/__init__.py") for frame in within)
 
     @property
     def uses(self) -> str:

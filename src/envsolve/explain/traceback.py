@@ -19,14 +19,16 @@ _LONGEST = 6000  # characters before an error in which its traceback is sought
 _NEAREST = 900  # an error that comes later than this after the last frame is not that traceback's
 # A frame as Python, IPython, pytest and rich print it, in a log whose line breaks have become spaces.
 _ANY_FRAME = re.compile(
-    r"""(?<![^\s"'])(?P<path>[^\s"']{1,400}\.py|<stdin>|<string>|<ipython-input[\w-]*>)"""
+    r"""(?<![^\s"'])(?P<path>[^\s"']{1,400}(?:\.py|/bin/[\w-]+(?=", line))"""
+    r"""|<stdin>|<string>|<ipython-input[\w-]*>)"""
     r"""(?:["']?, line \d+,?(?: in (?P<plain>[\w.<>]+))?|(?::\d+[,:]?)? in (?P<rich>[\w.<>]+)|:\d+(?= |$))"""
-    r"|Cell In ?\[\d+\]"
+    r"|(?:Cell|Input) In ?\[\d+\]"
 )
 _IN_SITE_PACKAGES = re.compile(
     r".*(?:site|dist)-packages/(?:[^/]+\.egg/)?([A-Za-z_]\w{0,60}(?:/[\w.+-]+)*\.(?:py|so|pyd))", re.ASCII
 )
 _FORWARDS = re.compile(r"\breturn (?:f|fn|func|function)\((?:self, )?\*args, \*\*kw")
+_LAUNCHER = re.compile(r".*/(?:bin|Scripts)/([\w-]+?)(?:\.exe/__main__\.py|-script\.py)?", re.ASCII)
 _IN_PYTHONS_FOLDER = re.compile(r".*/(?:python[\d.]*t?|[Ll]ib)/(\w+)")
 
 
@@ -48,6 +50,12 @@ class Frame:
     def module(self) -> str:
         """The dotted name of an installed file; empty for a file that lies elsewhere."""
         return self.file.partition(".")[0].removesuffix("/__init__").replace("/", ".")
+
+    @property
+    def command(self) -> str:
+        """The name of the command, if this is the script that an installer wrote for one."""
+        found = _LAUNCHER.fullmatch(self.path)
+        return found[1] if found else ""
 
     @property
     def in_standard_library(self) -> bool:

@@ -19,6 +19,7 @@ from envsolve.sources.tags import Interpreter
 _PATHS = "module-files-2"
 # A new number whenever the reader learns more. Which files parse depends on the Python that reads them.
 READINGS = "names-16-py{}.{}".format(*sys.version_info)
+_FIRST_SDIST_YEAR = 2018
 
 
 class NameReader:
@@ -139,12 +140,14 @@ def release_files(index: Index, project: str, target: Interpreter | None = None)
 def readable_releases(index: Index, project: str) -> list[File]:
     """The same as `release_files`, with the sdist of each release that has no wheel.
 
-    The sdists from before a project's first wheel are left out: they are too old to be asked for.
+    Old sdists from before a project's first wheel are left out: they are too old to be asked for.
     """
     wheels = release_files(index, project)
     by_version = {file.version: file for file in wheels}
     for file in index.files(project) or []:
-        if not file.yanked and not file.version.is_prerelease and (not wheels or file.version > wheels[0].version):
+        is_recent = file.uploaded is not None and file.uploaded.year >= _FIRST_SDIST_YEAR
+        is_wanted = not wheels or is_recent or file.version > wheels[0].version
+        if is_wanted and not file.yanked and not file.version.is_prerelease:
             by_version.setdefault(file.version, file)
     return [file for _, file in sorted(by_version.items())]
 

@@ -134,6 +134,12 @@ class IndexReleases(ReleaseReader):
                 return optional_need(release.tree.read(release.files[module]) or b"", name)
         return ""
 
+    def published(self, project: str) -> "list[File] | None":
+        with self._until_a_source_fails():
+            if not self.problem and self._reader.index.indexes:
+                return self._reader.index.files(project) or []
+        return None
+
     def has_file(self, project: str, path: str, version: Version | None) -> bool:
         def has_path(release: ReleaseModules) -> Presence:
             return Presence.YES if path in release.tree.paths else Presence.NO

@@ -1,0 +1,101 @@
+"""A missing module that no other release would mend."""
+
+import pytest
+
+from envsolve.explain import explain
+
+SITE = "/env/lib/python3.11/site-packages"
+
+
+def traceback(*steps):
+    *frames, error = steps
+    return "".join(f'  File "{path}", line 1, in <module>\n    {code}\n' for path, code in frames) + error
+
+
+def first(log, db):
+    return explain(log, db)[0]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        'ModuleNotFoundError: no module named "einops"',
+        "ModuleNotFoundError : No module named'einops'",
+        "ModuleNotFoundError: No module named 'einops'\nTry: pip install einops",
+        "No module named 'einops'\nStarting\nModuleNotFoundError: No module named 'einops'",
+        "ModuleNotFoundError: No module named 'einops'\nAssertionError: the version of the solver is too old",
+    ],
+    ids=["retyped", "cramped", "with-a-hint", "first-as-a-title", "before-a-vague-error"],
+)
+def test_a_missing_module_is_named_whatever_surrounds_it(shipped, log):
+    cause = first(log, shipped)
+    assert (cause.id, cause.command) == ("missing-module", "envsolve torch einops")
+
+
+def test_a_retyped_import_error_keeps_its_module(shipped):
+    assert "numpy.infty" in first("ImportError: cannot import name'infty' from\"numpy\"", shipped).summary
+
+
+def test_a_repositorys_usual_folder_is_not_to_be_installed(shipped):
+    cause = first(traceback(("tools/a.py", "import models"), "ModuleNotFoundError: No module named 'models'"), shipped)
+    assert (cause.id, cause.command) == ("not-on-path", "") and "Do not `pip install models`" in cause.fix
+
+
+def test_a_module_from_a_repository_names_that_and_no_project_on_an_index(shipped):
+    log = traceback((f"{SITE}/peft/a.py", "import clip"), "ModuleNotFoundError: No module named 'clip'")
+    cause = first(log, shipped)
+    assert "openai/CLIP" in cause.summary and cause.command == ""
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [("/src/timm/ops/fast.py", "from .native import run")],
+        [("/src/timm/ops/__init__.py", "import fast"), ("/src/timm/ops/fast.py", "import timm.ops.native")],
+    ],
+    ids=["relative-import", "through-its-package"],
+)
+def test_an_unbuilt_checkout_is_not_taken_for_another_release(shipped, frames):
+    cause = first(traceback(*frames, "ModuleNotFoundError: No module named 'timm.ops.native'"), shipped)
+    assert cause.summary.startswith("This checkout lacks") and "the checkout hides it" in cause.fix
+
+
+def test_a_script_in_a_folder_named_like_a_package_is_no_checkout_of_it(shipped):
+    log = traceback(("/me/timm/run.py", "import timm.ops"), "ModuleNotFoundError: No module named 'timm.ops'")
+    assert first(log, shipped).id == "name-not-in-release"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ModuleNotFoundError: No module named 'timm.version'",
+        "ModuleNotFoundError: No module named 'labkit.protos.labels_pb2'",
+        "ImportError: cannot import name '_C' from 'labkit' (/me/labkit/__init__.py)",
+    ],
+)
+def test_what_a_build_writes_is_known_by_its_name(shipped, error):
+    assert first(error, shipped).id == "not-compiled"
+
+
+def test_a_package_that_lacks_its_own_part_is_not_too_old(shipped):
+    error = "ModuleNotFoundError: No module named 'numpy._core._multiarray_umath'"
+    assert first(error, shipped).id == "added-name"
+    log = traceback((f"{SITE}/numpy/_core/overrides.py", "import numpy._core._multiarray_umath"), error)
+    assert first(log, shipped).id == "incomplete-package"
+
+
+def test_a_part_of_the_standard_library_that_the_system_left_out(shipped):
+    cause = first("ModuleNotFoundError: No module named 'tkinter'", shipped)
+    assert cause.id == "incomplete-python" and "lacks tkinter" in cause.summary
+
+
+def test_pip_show_counts_as_pip_having_the_package(shipped):
+    log = "Name: labkit\nVersion: 1.0\nModuleNotFoundError: No module named 'labkit'"
+    cause = first(log, shipped)
+    assert cause.id == "other-pip" and "namesake" in cause.summary
+
+
+def test_a_program_that_cannot_be_started_is_named(shipped):
+    log = 'File "/usr/lib/python3.11/subprocess.py", line 1, in _execute_child\n'
+    log += "FileNotFoundError: [Errno 2] No such file or directory: 'colmap'"
+    assert "runs colmap" in first(log, shipped).summary
