@@ -39,6 +39,11 @@ def release(files):
         ({INIT: "try:\n    from x import name\nexcept ImportError:\n    pass"}, YES),
         ({INIT: "def set_up():\n    global name\n    name = 1"}, YES),
         ({INIT: "", "lib/name.py": ""}, YES),
+        ({INIT: "from .a import name, other\ndel other, name", "lib/a.py": ""}, NO),
+        ({INIT: "name = 1\ndel name\nname = 2"}, YES),
+        ({INIT: "name = {}\ndel name['a'], name.b"}, YES),
+        ({INIT: "name = 1\nif old:\n    del name"}, YES),
+        ({INIT: "from . import name\ndel name", "lib/name.py": ""}, YES),
         ({INIT: "from .io import start\nstart()", "lib/io.py": "def start():\n    lib.name = read"}, UNKNOWN),
         ({INIT: "from .io import start\nstart()", "lib/io.py": "def start():\n    lib.other = read"}, NO),
         (

@@ -94,6 +94,9 @@ class _NamespaceReader:
                 self._block(node.body, self.typing_only)
                 self._block(node.orelse, into)
                 self.has_runtime_branch |= any(map(_replaces_module, node.orelse))
+            elif isinstance(node, ast.Delete) and node in self.tree.body:  # one under a condition may not run
+                for target in node.targets:
+                    into.names.pop(dotted(target), None)
             else:
                 self._assignment(node, into)
 
