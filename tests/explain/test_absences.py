@@ -99,3 +99,63 @@ def test_a_program_that_cannot_be_started_is_named(shipped):
     log = 'File "/usr/lib/python3.11/subprocess.py", line 1, in _execute_child\n'
     log += "FileNotFoundError: [Errno 2] No such file or directory: 'colmap'"
     assert "runs colmap" in first(log, shipped).summary
+
+
+@pytest.mark.parametrize(
+    ("path", "statement", "printed", "missing"),
+    [
+        ("run.py", "from einops.layers import Rearrange", "einops.layers", "imports einops, which is not installed"),
+        (f"{SITE}/peft/a.py", "from timm.data.loader import f", "data.loader", "peft uses timm.data"),
+        (f"{SITE}/timm/ops/a.py", "from ..native import f", "native", "timm cannot find its own timm.native"),
+        ("/src/lab/parser/a.py", "from ._bindings import f", "_bindings", "lacks its own module parser._bindings"),
+    ],
+)
+def test_python_2_names_a_module_from_its_missing_part_on(shipped, path, statement, printed, missing):
+    cause = first(traceback((path, statement), f"ImportError: No module named {printed}"), shipped)
+    assert missing in cause.summary and "Python 2" in cause.fix
+
+
+def test_a_module_that_python_found_is_not_said_to_be_removed(shipped):
+    log = traceback(("a.py", "tf.contrib.tpu.Config"), "AttributeError: 'module' object has no attribute 'Config'")
+    assert "tensorflow 2 removed" not in first(log, shipped).summary
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        ("AttributeError: module 'clip' has no attribute 'load'", "a namesake"),
+        ("ImportError: cannot import name 'load' from 'clip' (unknown location)", "only a folder"),
+    ],
+)
+def test_a_module_from_a_repository_that_lacks_a_name_is_another_copy(shipped, error, words):
+    cause = first(traceback(("a.py", "import clip"), error), shipped)
+    assert words in cause.summary and "openai/CLIP" in cause.fix and cause.command == ""
+
+
+def test_a_build_script_that_lacks_its_own_module_is_not_told_to_take_another_release_of_that(shipped):
+    step = ("/tmp/pip-install-a1/timm/setup.py", "from scripts.utils import f")
+    cause = first(traceback(step, "ModuleNotFoundError: No module named 'scripts.utils'"), shipped)
+    assert cause.summary.startswith("The build script of timm imports its own scripts.utils")
+
+
+PLUGIN = "/a/LabUI/custom_nodes/extra"
+
+
+@pytest.mark.parametrize(
+    ("error", "is_of_host"),
+    [
+        ("ModuleNotFoundError: No module named 'lab.ops'", True),
+        ("ImportError: cannot import name 'f' from 'nodes' (/a/LabUI/nodes.py)", True),
+        (f"ImportError: cannot import name 'f' from 'parts' ({PLUGIN}/parts.py)", False),
+        (f"ImportError: cannot import name 'f' from 'timm.data' ({SITE}/timm/data.py)", False),
+        ("ModuleNotFoundError: No module named 'other.ops'", False),
+    ],
+)
+def test_a_plugin_is_set_against_its_host_only_for_a_part_of_the_host(shipped, error, is_of_host):
+    causes = explain(traceback((f"{PLUGIN}/main.py", "load()"), error), shipped)
+    assert any("The plugin extra" in cause.summary and "LabUI" in cause.fix for cause in causes) == is_of_host
+
+
+def test_what_a_package_says_of_its_failed_import_comes_before_a_guess(shipped):
+    log = traceback((f"{SITE}/timm/old.py", "raise E"), "ImportError: timm.old is deprecated. Use timm.new.")
+    assert first(log, shipped).id == "says-removed"

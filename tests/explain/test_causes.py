@@ -13,7 +13,12 @@ from envsolve.explain.log import REACH
 
 SAMPLES = tomllib.loads(Path(__file__).with_name("samples.toml").read_text(encoding="utf-8"))
 CASES = [(cause, log) for cause, logs in SAMPLES.items() for log in logs]
-ONLINE = {"optional-name", "changed-member", "saved-object"}  # only wheels show these, so other files test them
+ONLINE = {
+    "optional-name",
+    "changed-member",
+    "saved-object",
+    "namesake",
+}  # only an index shows these, so other files test them
 NOISE = "copying lib/layer.py -> build/lib.linux-x86_64-cpython-310/lib\n" * 40
 
 

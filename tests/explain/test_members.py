@@ -18,6 +18,8 @@ class Accelerator(Base):
 class PartialState:
     rank: int = 0
 def dispatch_model(model, device): ...
+class Mode:
+    FP16 = 1
 """
 NEW = """
 import dataclasses
@@ -32,6 +34,8 @@ class PartialState:
     rank: int = 0
     size: int = 0
 def dispatch_model(model, *, device): ...
+class Mode:
+    HALF = 1
 """
 
 
@@ -68,8 +72,10 @@ def own(statement, error):
         ("AttributeError: 'Accelerator' object has no attribute 'gather'", "<1.4"),
         ("AttributeError: type object 'Accelerator' has no attribute 'step'", ">=1.4"),
         ("TypeError: dispatch_model() takes 1 positional argument but 2 were given", "<1.4"),
+        (own("mode = accelerate.Mode.FP16", "AttributeError: FP16"), "<1.4"),
+        (own("accelerate.Mode.HALF", "AttributeError: type object 'Mode' has no attribute 'HALF'"), ">=1.4"),
     ],
-    ids=["keyword", "python-3.9", "dataclass", "inherited", "attribute", "class-attribute", "position"],
+    ids=["keyword", "python-3.9", "dataclass", "inherited", "attribute", "of-class", "position", "enum", "spelt-out"],
 )
 def test_the_releases_that_allow_the_use_are_offered(world, log, spec):
     [found] = causes(world, log)

@@ -295,3 +295,33 @@ def test_an_undefined_name_is_laid_to_the_package_that_it_is_imported_from(world
     found = cause(world, traceback("diffusers/load.py", "with empty():", "NameError: name 'empty' is not defined"))
     assert "It takes that from accelerate" in found["summary"]
     assert found["command"] == "envsolve torch diffusers accelerate"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        traceback("/home/a/run.py", "whisper.load()", "AttributeError: module 'whisper' has no attribute 'load'"),
+        traceback("whisper.py", "libc = open_it()", "TypeError: expected a string"),
+    ],
+    ids=["lacks-a-name", "fails-on-import"],
+)
+@pytest.mark.parametrize("exists", [True, False])
+def test_an_unrelated_project_of_the_modules_name_is_named_only_if_the_index_has_one(world, log, exists):
+    world.wheel("openai-whisper", "1.0", files={"whisper/__init__.py": "load = 1\n"})
+    if exists:
+        world.wheel("whisper", "1.0", files={"whisper.py": ""})
+    found = cause(world, log)
+    assert found["fix"].startswith("Uninstall whisper,") == exists
+    assert found["command"].startswith("envsolve torch openai-whisper")
+
+
+def test_a_checkout_of_a_known_project_is_told_which_versions_have_the_name(world):
+    error = "ImportError: cannot import name '{}' from 'transformers' (/src/transformers/__init__.py)"
+    assert "transformers>=4.5" in cause(world, traceback("/home/a/run.py", "run()", error.format("Cache")))["fix"]
+    Path("log").write_text(traceback("/home/a/run.py", "run()", error.format("MyOwn")))
+    assert world.lock("explain log").json["causes"] == []
+
+
+def test_a_setting_that_does_not_exist_is_a_missing_name(world):
+    log = traceback("peft/model.py", "transformers.Cache = 1", "AttributeError: transformers.Cache does not exist")
+    assert cause(world, log)["command"].endswith("'transformers>=4.5'")

@@ -89,7 +89,8 @@ def test_too_little_to_go_by_gives_no_cause(db, log):
 
 def test_a_call_through_another_projects_module_is_not_laid_to_a_namesake(db):
     log = "x = np.rearrange_many(1, 2, 3)\nTypeError: rearrange_many() takes 1 positional argument but 3 were given"
-    assert explain(log, db) == []
+    [cause] = explain(log, db)
+    assert "Most likely that is numpy's" in cause.summary and cause.command == ""
 
 
 def test_the_shipped_table_has_a_known_change(shipped):

@@ -86,6 +86,7 @@ class Database:
         habits = self._rows["naming_habits"]
         self.module_aliases: dict[str, str] = {alias: name for row in habits for alias, name in row.aliases.items()}
         self.own_module_names: set[str] = {name for row in habits for name in row.own_modules}
+        self.plugin_folders: set[str] = {name for row in habits for name in row.plugin_folders}
         self.module_repositories: dict[str, str] = {m: name for row in habits for m, name in row.repositories.items()}
         self.checks: dict[str, Check] = self._by("check", "id")
         self.recipes: dict[str, Recipe] = self._by("recipe", "id")

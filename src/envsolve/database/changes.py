@@ -21,7 +21,10 @@ NAME_CAUSES = (
     "python-removed-module",
     "python-removed-name",
     "python-added-name",
+    "python-2-running",
     "missing-repository",
+    "namesake",
+    "plugin-and-host",
     "stale-command",
     "unknown-module",
     "other-pip",
@@ -71,3 +74,4 @@ class NamingHabits(Fact):
     aliases: Mapping[str, str] = field(default_factory=dict)  # the module that each stands for
     repositories: Mapping[str, str] = field(default_factory=dict)  # of each module that its authors put on no index
     own_modules: tuple[str, ...] = ()  # the usual names of a repository's own modules
+    plugin_folders: tuple[str, ...] = ()  # in which an application keeps other people's plugins, a folder each

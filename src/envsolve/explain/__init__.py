@@ -104,7 +104,8 @@ class _Explainer:
         found += self._placed(find_syntax_errors(self.log, self.projects))
         if all(placed.diagnosis.kind == "fallback" for placed in found):
             found += self._placed(find_undefined_name(self.log, self.projects, self.releases))
-            found += self._placed(find_failed_import(self.log, self.projects))
+            failed = self._placed(find_failed_import(self.log, self.projects, self.releases))
+            found += [one for one in failed if not any(overlap(one, other) for other in found)]  # its words say more
         return found
 
     def cause(self, placed: _Placed) -> Cause:

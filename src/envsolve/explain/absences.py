@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from packaging.specifiers import SpecifierSet
+
 from envsolve.database import Database
 from envsolve.database.signatures import Kind
 from envsolve.explain.command import LockChange
@@ -10,6 +12,7 @@ from envsolve.explain.missing import MissingInLog
 from envsolve.explain.moves import proving
 from envsolve.explain.projects import Projects
 from envsolve.explain.sides import Sides
+from envsolve.model.versions import spell
 from envsolve.names import pythons_with
 
 
@@ -61,6 +64,18 @@ class AbsenceDiagnoser:
             "index may be a stranger's.",
         )
 
+    def _not_from_repository(self, top: str, repository: str) -> Diagnosis:
+        found = "a namesake from an index, or another version or fork"
+        if self.missing.is_bare_folder:
+            found = "only a folder of that name, such as the root of a checkout that was never installed"
+        return Diagnosis(
+            id="missing-repository",
+            kind=self._kind_of_absence,
+            summary=f"This code uses {self.missing.dotted}, and the {top} that Python found lacks it. That is {found}.",
+            advice=f"Uninstall any other {top}, and install the copy that came with this code, or else that of the "
+            f"repository {repository}.",
+        )
+
     def stale_command(self) -> Diagnosis:
         """The script that an installer wrote does not find the function that it was written to start."""
         return Diagnosis(
@@ -85,6 +100,15 @@ class AbsenceDiagnoser:
             "Python.",
         )
 
+    def not_in_python_2(self) -> Diagnosis:
+        return Diagnosis(
+            id="python-2-running",
+            kind=self._kind_of_absence,
+            summary=f"This ran on Python 2, and the code imports {self.missing.module} from the standard library of "
+            "Python 3.",
+            advice="Run it with Python 3, and install its packages there.",
+        )
+
     def _installed_elsewhere(self) -> Diagnosis:
         provider = self.sides.provider
         summary = f"pip has {provider}, and Python does not find it. Most often the two belong to different "
@@ -101,6 +125,8 @@ class AbsenceDiagnoser:
     def of_unknown_project(self) -> Diagnosis | None:
         """The user's own code uses a module that the database does not list, so no command can name it."""
         missing, top = self.missing, self.missing.module.partition(".")[0]
+        if repository := self.db.module_repositories.get(top):
+            return self._not_from_repository(top, repository)
         if missing.is_bare_folder:
             return None
         if top in self.db.own_module_names:
@@ -162,6 +188,16 @@ class AbsenceDiagnoser:
             "installed already, the checkout hides it: run from another folder.",
         )
 
+    def not_in_source(self) -> Diagnosis:
+        """A build script does not find a module that lies beside it in the repository."""
+        return Diagnosis(
+            id="not-on-path",
+            kind=self._kind_of_absence,
+            summary=f"The build script of {self.sides.user or 'this package'} imports its own {self.missing.module}, "
+            "and does not find it: the sdist lacks it, or the build's path does.",
+            advice="Build it from a checkout of its repository, with pip's --no-build-isolation.",
+        )
+
     def not_compiled(self) -> Diagnosis:
         """The missing module is named as compiled ones are."""
         provider = self.sides.provider if self.sides.provider_is_installed or self.sides.is_within_provider else ""
@@ -216,3 +252,29 @@ class AbsenceDiagnoser:
             f"{self.sides.provider}.",
             advice="Rename it, or take its folder off PYTHONPATH. If it is a checkout of that project, update it.",
         )
+
+    def other_copy(self, bound: SpecifierSet) -> Diagnosis:
+        """A copy outside the environment lacks a name that the published releases within a bound have."""
+        provider = self.sides.provider
+        return Diagnosis(
+            id="hidden-package",
+            kind="general",
+            summary=f"{self.sides.uses}, which {provider}{spell(bound)} has. The copy that was imported lies outside "
+            "the environment, and lacks it: it is a checkout of another version, or a namesake of your own.",
+            advice=f"Check out such a version, or take that folder off the path and install {provider}{spell(bound)}.",
+        )
+
+
+def namesake(top: str, provider: str, *, is_certain: bool) -> Diagnosis:
+    """The project that has a module's name was installed in place of the well-known one."""
+    summary = f"The installed {top} is not that of {provider}. Most often it comes from the unrelated project {top}."
+    if not is_certain:
+        summary = f"{provider} has this name, and the {top} that was imported lacks it. Most often that comes from the "
+        summary += f"unrelated project {top}, or is a {top}.py of your own."
+    return Diagnosis(
+        id="namesake",
+        kind="general",
+        summary=summary,
+        advice=f"Uninstall {top}, and install {provider}.",
+        change=LockChange(specs=(provider,)),
+    )

@@ -77,12 +77,15 @@ class ReleaseReader:
         return False
 
 
-def recorded_change(name: str, db: Database) -> tuple[Change, NameHistory] | None:
-    """The last `change` row that lists a dotted name or a module above it, and what it says."""
+def recorded_change(name: str, db: Database, present: str = "") -> tuple[Change, NameHistory] | None:
+    """The last `change` row that lists a dotted name or a module above it, and what it says.
+
+    `present` is the start of the name that Python did find, and that has therefore not been removed.
+    """
     parts = name.split(".")
     starts = {".".join(parts[:depth]) for depth in range(1, len(parts) + 1)}
     for change in reversed(db.changes):
-        if starts.intersection(change.removed):
+        if any(len(start) > len(present) for start in starts.intersection(change.removed)):
             return change, NameHistory(removed=change.version)
         if starts.intersection(change.added):
             return change, NameHistory(added=change.version)

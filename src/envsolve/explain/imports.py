@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from envsolve.explain import parties
+from envsolve.explain.absences import namesake
 from envsolve.explain.command import LockChange
 from envsolve.explain.diagnosis import Diagnosis
 from envsolve.explain.history import ReleaseReader
@@ -19,13 +20,21 @@ _ERROR = re.compile(r"\b(?:Attribute|Type|Import|Name|Value|Runtime|Assertion|Sy
 _UNDEFINED = re.compile(r"NameError: name '(?P<name>\w{1,80})' is not defined", re.ASCII)
 
 
-def find_failed_import(log: Log, projects: Projects) -> Iterator[tuple[Diagnosis, int, int]]:
+def find_failed_import(log: Log, projects: Projects, releases: ReleaseReader) -> Iterator[tuple[Diagnosis, int, int]]:
     """The cause of the log's last error, with its stretch of the log, if that stopped the import of a package."""
     for found in list(log.matches(_ERROR, log.windows(["Error: "])))[-1:]:
         frames = frames_before(log.text, found.start())
         if (importing := parties.being_imported(frames)) is None:
             continue
         user = projects.name_of(importing.module, importing.file)
+        is_lone_file = "/" not in importing.file
+        if (
+            is_lone_file
+            and projects.has_namesake(importing.module)
+            and not releases.has_file(user, importing.file, None)
+        ):
+            yield namesake(importing.module, user, is_certain=True), *found.span()
+            continue
         inner = parties.packages_passed(frames, projects)[0]
         summary = f"{projects.label(user)} fails while it is imported. Most often a package that it needs is from "
         summary += "another time, or its files are of two releases."

@@ -84,6 +84,11 @@ class MemberDiagnoser:
         module = self.db.module_aliases.get(top, top) + dot + rest
         return module if top and self.projects.is_known(self.projects.name_of(module)) else ""
 
+    @cached_property
+    def _named(self) -> list[str]:
+        """The project that the statement calls, or else those that are known to have a definition of that name."""
+        return [self.projects.name_of(self._module)] if self._module else self._listed()
+
     def _listed(self) -> list[str]:
         return list(filter(self.projects.may_be_installed, defining(self.error.use.definition, self.db)))
 
@@ -187,8 +192,7 @@ class MemberDiagnoser:
         if not self._passed:
             return None
         use = self.error.use
-        named = [self.projects.name_of(self._module)] if self._module else self._listed()
-        provider = named[0] if len(named) == 1 else ""
+        provider = self._named[0] if len(self._named) == 1 else ""
         if not provider and len(self._passed) > 1:
             inner, user = self._passed[:2]
             summary = f"{user} calls into {inner}, and there the code {use.words}, which fails. "
@@ -218,6 +222,8 @@ class MemberDiagnoser:
         possible = [one for one in self._suspects if one.is_likely or one in fitting]
         possible = [one for one in possible if not self._is_cleared(one) and not self._is_overridden(one)]
         is_well_known = any(use.definition in row.names for row in self.db.definitions)
+        if not possible and not is_well_known and len(self._named) == 1 and (self._module or use.keyword):
+            return self._of_named(self._named[0])
         if not possible and (not use.keyword or is_well_known):
             return None
         summary = f"This code {use.words}, which fails. Unless that is your own code, its package is another release "
@@ -229,3 +235,13 @@ class MemberDiagnoser:
             summary += f" The log does not show whose it is, but {' and '.join(titles)} changed so."
             advice = f"If it is {'that' if len(specs) == 1 else 'one of those'}, take {' or '.join(specs)}. {advice}"
         return Diagnosis(id="unknown-interface", kind="fallback", summary=summary, advice=advice)
+
+    def _of_named(self, provider: str) -> Diagnosis:
+        """The statement or the name shows whose it is, though no release was found that allows the use."""
+        return Diagnosis(
+            id="unknown-interface",
+            kind="fallback",
+            summary=f"This code {self.error.use.words}, which fails. Most likely that is {provider}'s; then "
+            "it is a slip, or the code was written for another release or a fork of it.",
+            advice=f"Install the {provider} that its authors used. In the code's folder, envsolve init locks that.",
+        )

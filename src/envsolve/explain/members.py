@@ -8,9 +8,10 @@ from envsolve.explain.log import Log
 from envsolve.explain.traceback import Frame, frames_before, statement_before
 
 _MOST = 20  # errors that are looked into, from the end of the log
-_CUES = ("keyword argument", "has no attribute", "() takes", "() missing", "multiple values for")
+_CUES = ("keyword argument", "has no attribute", "() takes", "() missing", "multiple values for", "AttributeError: ")
 _NAME = r"[A-Za-z_]\w{0,79}"
-_FUNCTION = rf"(?<![\w.])(?:(?:\w+\.)*?(?P<owner>{_NAME})\.)?(?P<function>{_NAME})\(\)"
+_CLASS = r"[A-Z]\w{0,79}"
+_FUNCTION = rf"(?<![\w.])(?:(?:\w+\.)*?(?P<owner>{_NAME})\.(?:\w+\.<locals>\.)?)?(?P<function>{_NAME})\(\)"
 _PATTERNS = [
     re.compile(pattern, re.ASCII)
     for pattern in (
@@ -22,6 +23,7 @@ _PATTERNS = [
         rf"'(?:\w+\.)*(?P<owner>{_NAME})' object has no attribute '(?P<attribute>{_NAME})\b'?",
         rf"type object '(?P<owner>{_NAME})' has no attribute '(?P<attribute>{_NAME})\b'?",
         rf"AttributeError: (?P<owner>[A-Z]\w+) has no attribute (?P<attribute>{_NAME})\b",
+        r"AttributeError: (?P<attribute>_?[A-Z\d][A-Z\d_]{0,79})(?= |$)",  # as an enum words it before Python 3.11
     )
 ]
 # An error about one of these says that a value is of the wrong type, and not that a class has changed.
@@ -88,13 +90,21 @@ def _read(matches: list[re.Match[str]], log: Log) -> Iterator[MemberError]:
     for found in matches:
         groups = found.groupdict(default="")
         frames = [frame for frame in frames_before(log.text, found.start()) if not frame.only_forwards]
-        if "attribute" not in groups:
-            use = _of_call(groups, statement_before(log.text, found.start(), frames))
-        elif _PLAIN_VALUES.fullmatch(groups["owner"]):
-            continue
-        else:
-            use = MemberUse(definition=groups["owner"], member=groups["attribute"], is_attribute=True)
-        yield MemberError(use, found.start(), found.end(), frames, is_of_instance="' object has" in found[0])
+        statement = statement_before(log.text, found.start(), frames)
+        use = _of_attribute(groups, statement) if "attribute" in groups else _of_call(groups, statement)
+        if use:
+            yield MemberError(use, found.start(), found.end(), frames, is_of_instance="' object has" in found[0])
+
+
+def _of_attribute(groups: dict[str, str], statement: str) -> MemberUse | None:
+    """Where the statement spells the class out, as in `lib.Kind.A`, that gives the module too."""
+    owner, name = groups.get("owner", ""), groups["attribute"]
+    spelt = re.search(rf"(?<![\w.)\]])((?:{_NAME}\.)*)({owner or _CLASS})\.{name}\b", statement)
+    if spelt:
+        owner = spelt[2]
+    if not owner or _PLAIN_VALUES.fullmatch(owner):
+        return None
+    return MemberUse(definition=owner, member=name, module=spelt[1].rstrip(".") if spelt else "", is_attribute=True)
 
 
 def _of_call(groups: dict[str, str], statement: str) -> MemberUse:

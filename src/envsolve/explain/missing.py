@@ -10,7 +10,14 @@ from envsolve.explain.log import Log
 from envsolve.explain.traceback import Frame, frames_before, statement_before
 
 _MOST = 200  # errors that are looked into, from the end of the log; each costs a reading of its traceback
-_CUES = ("not import name", "has no attribute", "o module named", "get attribute", "AttributeError: No ")
+_CUES = (
+    "not import name",
+    "has no attribute",
+    "o module named",
+    "get attribute",
+    "AttributeError: No ",
+    " does not exist",
+)
 _NAME = r"[A-Za-z_]\w{0,79}"
 _DOTTED = rf"{_NAME}(?:\.{_NAME}){{0,12}}"
 _QUOTE = "['\"]?"  # people who retype an error change its quotes, or leave them out
@@ -26,11 +33,14 @@ _PATTERNS = [
         rf" has no attribute {_QUOTE}(?P<name>{_NAME})\b{_QUOTE}",
         rf"'module' object has no attribute '(?P<name>{_NAME})'",
         rf"AttributeError: No (?P<module>{_DOTTED}) attribute (?P<name>{_NAME})\b",  # as lazy_loader words it
+        rf"AttributeError: (?P<module>{_DOTTED})\.(?P<name>{_NAME}) does not exist",  # of a module of settings
         rf"Can't get attribute '(?P<name>{_NAME})' on <module '(?P<module>{_DOTTED})' from '(?P<path>[^']{{1,300}})'",
         rf"[Nn]o module named ?{_QUOTE}(?P<module>{_DOTTED})\b{_QUOTE}"
         rf"(?:; '(?P<not_package>{_DOTTED})' is not a package)?",
     )
 ]
+_PYTHON_2 = re.compile(r"No module named \w")  # it alone leaves the quotes out
+_IMPORTED = re.compile(rf"\b(?:from|import) (\.*{_DOTTED})")
 _FROM_IMPORT = re.compile(
     rf"\bfrom (?P<module>{_DOTTED}) import \(? ?(?P<names>{_NAME}(?: as \w+)?(?:, ?{_NAME}(?: as \w+)?)*)"
 )
@@ -47,6 +57,7 @@ class MissingInLog:
     is_attribute: bool  # the name was sought as an attribute of the module, and not by an import
     circular: bool  # the module was still being imported
     not_package: bool  # a plain file was found in place of the top-level package
+    on_python_2: bool
     names_exception: bool  # the message follows the name of its exception, as when Python prints it
     start: int
     end: int
@@ -94,21 +105,47 @@ def _read(matches: list[re.Match[str]], log: Log, aliases: Mapping[str, str]) ->
         frames = frames_before(log.text, found.start())
         statement = statement_before(log.text, found.start(), frames)
         name, path = groups.get("name", ""), re.sub(r"\\+", "/", groups.get("path", ""))
-        if module := groups.get("module") or _module_in(statement, name, aliases):
+        module = groups.get("module") or _module_in(statement, name, aliases)
+        on_python_2 = bool(_PYTHON_2.match(found[0])) and log.text.endswith("ImportError: ", 0, found.start())
+        if on_python_2 and frames:
+            module = _in_full(module, statement, frames[0])
+        if module:
             yield MissingInLog(
                 module=module,
                 name=name,
                 path="" if path == "unknown location" else path,
                 is_bare_folder=path == "unknown location",
-                is_attribute=" attribute " in found[0],
+                is_attribute=" attribute " in found[0] or found[0].startswith("AttributeError"),
                 circular=bool(groups.get("circular")),
                 not_package=groups.get("not_package") == module.partition(".")[0],
+                on_python_2=on_python_2,
                 names_exception=log.text.endswith(("Error: ", "error: ", "ERROR: "), 0, found.start()),
                 start=found.start(),
                 end=found.end(),
                 frames=frames,
                 statement=statement,
             )
+
+
+def _in_full(rest: str, statement: str, frame: Frame) -> str:
+    """The missing module. Python 2 prints an import's name from the missing part on: `b.c` if `a.b.c` lacks `a.b`."""
+    first = rest.partition(".")[0]
+    for imported in _IMPORTED.findall(statement):
+        if imported == rest:
+            return first
+        if imported.endswith(f".{rest}"):
+            return _absolute(imported.removesuffix(rest) + first, frame)
+    return rest
+
+
+def _absolute(module: str, frame: Frame) -> str:
+    """Outside an environment, the log shows only the folder that a relative import starts from."""
+    name = module.lstrip(".")
+    if name == module:
+        return module
+    folders = (frame.file or frame.path).split("/")[: len(name) - len(module)]
+    package = ".".join(folders if frame.file else folders[-1:])
+    return f"{package}.{name}" if re.fullmatch(_DOTTED, package, re.ASCII) else name
 
 
 def _module_in(statement: str, name: str, aliases: Mapping[str, str]) -> str:

@@ -8,13 +8,14 @@ from packaging.specifiers import SpecifierSet
 
 from envsolve.database import Database
 from envsolve.database.changes import Change
-from envsolve.explain.absences import AbsenceDiagnoser
+from envsolve.explain.absences import AbsenceDiagnoser, namesake
 from envsolve.explain.command import LockChange
 from envsolve.explain.diagnosis import Diagnosis
 from envsolve.explain.history import NameHistory, ReleaseReader, python_history, recorded_change
 from envsolve.explain.missing import MissingInLog
 from envsolve.explain.moves import moving, proving
 from envsolve.explain.parties import being_imported
+from envsolve.explain.plugins import between_plugin_and_host
 from envsolve.explain.projects import Projects
 from envsolve.explain.sides import Sides
 from envsolve.model import PYTHON, TORCH
@@ -39,6 +40,9 @@ class NameDiagnoser:
     def diagnose(self) -> Diagnosis | None:
         """The cause; None if the fault lies within the user's own code, or nothing shows a package to be involved."""
         found = self._find()
+        if found and self.missing.on_python_2 and found.id != "python-2-running":
+            hint = "This ran on Python 2; `python3` has packages of its own."
+            found = replace(found, advice=f"{found.advice} {hint}")
         is_own_code = bool(self.missing.frames) and not self.sides.user and not self.sides.is_within_provider
         is_optional = (
             self.missing.is_top_module and bool(self.missing.frames) and not being_imported(self.missing.frames)
@@ -51,11 +55,11 @@ class NameDiagnoser:
 
     def _find(self) -> Diagnosis | None:
         missing = self.missing
-        recorded = recorded_change(missing.dotted, self.db)
+        recorded = recorded_change(missing.dotted, self.db, present=missing.module if missing.name else "")
         if recorded and not self.sides.is_within_provider:
             return self._recorded(*recorded)
-        if is_stdlib(missing.module):
-            return self._in_python()
+        if is_stdlib(missing.module) and not missing.is_relative_import:
+            return self._absent.not_in_python_2() if missing.on_python_2 else self._in_python()
         if missing.frames and missing.frames[0].command:
             return self._absent.stale_command()
         return self._in_module()
@@ -66,6 +70,8 @@ class NameDiagnoser:
             return self._absent.not_installed()
         if _COMPILED.search(missing.dotted) and not missing.is_attribute:
             return self._absent.not_compiled()
+        if self.sides.is_in_build and missing.module.partition(".")[0] in self.db.own_module_names:
+            return self._absent.not_in_source()
         if missing.is_top_module:
             return self._absent.not_installed()
         return self._in_package()
@@ -75,12 +81,12 @@ class NameDiagnoser:
         is_generated = not missing.frames and _GENERATED.search(missing.module)
         if not missing.name and (self.sides.is_within_checkout or is_generated):
             return self._absent.not_in_checkout()
-        return self._in_installed_package()
+        return between_plugin_and_host(missing, self.db) or self._in_installed_package()
 
     def _in_installed_package(self) -> Diagnosis | None:
         missing = self.missing
         if missing.not_package or (missing.path and not self.sides.provider_file):
-            return self._absent.hidden()
+            return self._absent.hidden() or self._in_outside_copy()
         if missing.is_bare_folder and "." not in missing.module and self.projects.is_known(self.sides.provider):
             return self._absent.bare_folder()
         if self.sides.is_within_provider:
@@ -90,6 +96,12 @@ class NameDiagnoser:
         if not (self.sides.user or self.sides.provider_is_installed):
             return self._in_unknown_project()
         return self._between_releases()
+
+    def _in_outside_copy(self) -> Diagnosis | None:
+        """A copy outside the environment lacks a name. It may be the user's own, unless some release has that."""
+        if not self.projects.is_known(self.sides.provider) or self._history is None:
+            return None
+        return self._absent.other_copy(self._history.bound)
 
     def _in_unknown_project(self) -> Diagnosis | None:
         """A project of the module's name may be a stranger's. So its releases give a bound, and no command."""
@@ -210,11 +222,15 @@ class NameDiagnoser:
         """Some releases are known to have the name, but not when it came or went."""
         provider = self.sides.provider
         spec = provider + spell(history.bound)
+        is_too_old = history.is_later_than(self.projects.version_of(provider))
+        advice = f"Take {spec}."
+        if is_too_old and len(self.db.module_map.providers(self.missing.module)) > 1:
+            advice += " Other projects write the same files: if several are installed, uninstall them all first."
         return Diagnosis(
-            id="added-name" if history.is_later_than(self.projects.version_of(provider)) else "removed-name",
+            id="added-name" if is_too_old else "removed-name",
             kind="error",
             summary=f"{self.sides.uses}, which the installed {self.projects.label(provider)} lacks, and {spec} has.",
-            advice=f"Take {spec}.",
+            advice=advice,
             change=moving(provider, history.bound, self.sides.user, self.projects),
         )
 
@@ -270,6 +286,8 @@ class NameDiagnoser:
 
     def _damaged(self) -> Diagnosis:
         top = self.missing.module.partition(".")[0]
+        if not self.sides.provider_file and self.projects.has_namesake(top):
+            return namesake(top, self.sides.provider, is_certain=False)
         summary = (
             f"{self.sides.uses}, which the published {self.projects.label(self.sides.provider)} has: the copy that "
             f"was imported is damaged, or is another one, such as a checkout or a {top}.py in the working folder."

@@ -99,7 +99,9 @@ def _raiser(values: Mapping[str, str], frames: Sequence[Frame], projects: Projec
 
 def _project(package: str, projects: Projects) -> str:
     """A binary's path gives its module, such as sklearn, where an installer gives the project."""
-    return package if projects.is_known(package) else projects.name_of(package.replace("-", "_"))
+    module = package.replace("-", "_")
+    names = (package, projects.name_of(module), projects.name_of(f"{module}_cuda"))
+    return next(filter(projects.is_known, names), names[1])
 
 
 def _meaning(file: str, db: Database) -> str:

@@ -75,6 +75,13 @@ class Projects:
             return False
         return self._releases.has_file(name, self._files[name], self.version_of(name))
 
+    def has_namesake(self, top: str) -> bool:
+        """Whether an index has a project of a module's name, though the well-known one is called otherwise."""
+        providers, name = self._db.module_map.providers(top), self._db.canonical(top)
+        if not providers or name in providers or (self._prefix and name not in self._prefix.versions):
+            return False
+        return bool(self._releases.published(name))
+
     def installed_version(self, name: str) -> Version | None:
         """A project's version in the environment that the user named."""
         return self._prefix.versions.get(name) if self._prefix else None

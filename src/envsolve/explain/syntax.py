@@ -16,7 +16,15 @@ _ERROR = re.compile(r"\^ (?:E )?SyntaxError: (?:invalid syntax|future feature an
 _PYTHON_IN_PATH = re.compile(r"[Pp]ython-?3\.?(\d\d?)\b")
 _OLDEST = 6  # the minor of Python 3 that has annotations and f-strings; the parser tells later syntax by itself
 # A traceback shows one line. These make a statement of it, if it opens a block or lies among a function's parameters.
-_COMPLETIONS = ("{}", "{} pass", "{}\n case _: pass", "try: pass\n{} pass", "def f({}): pass", "def f({} pass")
+_COMPLETIONS = (
+    "{}",
+    "{} pass",
+    "{}\n case _: pass",
+    "try: pass\n{} pass",
+    "def f({}): pass",
+    "def f({} pass",
+    "print({}",
+)
 
 
 def find_syntax_errors(log: Log, projects: Projects) -> Iterator[tuple[Diagnosis, int, int]]:

@@ -27,7 +27,7 @@ _ANY_FRAME = re.compile(
 _IN_SITE_PACKAGES = re.compile(
     r".*(?:site|dist)-packages/(?:[^/]+\.egg/)?([A-Za-z_]\w{0,60}(?:/[\w.+-]+)*\.(?:py|so|pyd))", re.ASCII
 )
-_FORWARDS = re.compile(r"\breturn (?:f|fn|func|function)\((?:self, )?\*args, \*\*kw")
+_FORWARDS = re.compile(r"\breturn (?:f|fn|func|function)\((?:self, )?(?:\*args, )?\*\*kw")
 _LAUNCHER = re.compile(r".*/(?:bin|Scripts)/([\w-]+?)(?:\.exe/__main__\.py|-script\.py)?", re.ASCII)
 _IN_PYTHONS_FOLDER = re.compile(r".*/(?:python[\d.]*t?|[Ll]ib)/(\w+)")
 
