@@ -12,6 +12,7 @@ from typing import Any, cast
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from envsolve.database.c_apis import CApiBreak
 from envsolve.database.changes import Change, Definitions
 from envsolve.database.checks import Check
 from envsolve.database.frameworks import Framework, Library, Module, RuntimeInfo, WheelInfo
@@ -74,6 +75,7 @@ class Database:
         self.libraries: dict[str, Library] = self._by("library", "name")
         self.system_libraries: dict[str, SystemLibrary] = self._by("system_library", "name")
         self.modules: dict[str, Module] = self._by("module", "name")
+        self.c_api_breaks: list[CApiBreak] = list(self._by("c_api_break", "adapted").values())
         self.generators: list[Generator] = list(self._by("generator", "suffix").values())
         self.library_wheels = {name for row in self.libraries.values() for name in row.wheels.values()}
         self.root = next((row.name for row in self.frameworks.values() if row.root), "")

@@ -16,6 +16,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
+from envsolve.database.c_apis import CApiBreak
 from envsolve.database.changes import Change, Definitions, NamingHabits
 from envsolve.database.checks import Check, with_script
 from envsolve.database.frameworks import Framework, Library, Module, RuntimeInfo, WheelInfo
@@ -58,6 +59,7 @@ TABLES: dict[str, type] = {
     "definitions": Definitions,
     "framework": Framework,
     "generator": Generator,
+    "c_api_break": CApiBreak,
     "known_modules": KnownModules,
     "library": Library,
     "module": Module,

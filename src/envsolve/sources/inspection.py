@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from envsolve.builds.metadata import parsed
 from envsolve.database import Database
+from envsolve.database.c_apis import CApiBreak
 from envsolve.database.frameworks import WheelInfo
 from envsolve.model import Archs, Build, Runtime, Target
 from envsolve.sources.files import File
@@ -95,6 +96,17 @@ class Inspector:
                 found = outside_libraries(wheel, budget)
             self.index.cache.put("linked", key, found)
         return list(found)
+
+    def built_before(self, file: File, change: CApiBreak) -> str:
+        """The path of a module in a wheel that was compiled for a C API before a change; or else nothing."""
+        key = f"{file.sha256 or file.url} {change.used} {change.adapted}"
+        if (found := self.index.cache.get("c-api", key)) is None:
+            from envsolve.binaries.c_api import built_for_old_api
+
+            with open_zip(self.index.http, file) as wheel:
+                found = built_for_old_api(wheel, change.used, change.adapted, BUDGET)
+            self.index.cache.put("c-api", key, found)
+        return str(found)
 
     def _contents(self, file: File, budget: int) -> dict[str, Any]:
         key = f"{file.sha256 or file.url} {budget} {self.sonames}"

@@ -3,6 +3,7 @@
 PHRASES = {
     "lacks-name": "{place} {verb} {used}, which {provider} {version} {change}",
     "generated-for": "{place} was generated for {name} {version}, and refuses an older one",
+    "compiled-before": "{place} was compiled for a {name} before {version}, and does not work with a later one",
     "uses-name": "in {name} {version}, {why}",
     "undeclared": "{place} imports {module}[[, and {user} {version} declares no package that has it]]",
     "name-stays-missing": "This will fail: {why}. {ways:or} would mend it, but does not fit the rest of the request.",

@@ -19,7 +19,7 @@ from envsolve.solve.loop import placement
 from envsolve.solve.loop.amendments import Bound, Note, Tentative, WillFail
 from envsolve.solve.loop.problem import Problem
 from envsolve.solve.loop.solution import Solution
-from envsolve.solve.reviews.names import generated, history, moves, supplying
+from envsolve.solve.reviews.names import compiled, generated, history, moves, supplying
 from envsolve.solve.reviews.names.history import Turn
 from envsolve.solve.reviews.names.locked_code import LockedCode
 from envsolve.solve.reviews.names.reading import NameFindings, NameSearch
@@ -42,9 +42,9 @@ def _review(problem: Problem, solution: Solution) -> list[Amendment]:
     context = problem.context
     with NameReader(context.index, context.progress, context.projects, skip_refused=True) as reader:
         code = LockedCode(problem, solution, reader)
-        floors = list(generated.unmet_floors(code))
-        if floor_moves := [one for one in floors if not isinstance(one, WillFail)]:
-            return floor_moves[:1]
+        misfits = [*generated.unmet_floors(code), *compiled.outdated(problem, solution)]
+        if mends := [one for one in misfits if not isinstance(one, WillFail)]:
+            return mends[:1]
         findings = NameSearch(code).findings()
         # The surest uses come first; and of those, the ones that may take another stack, which would undo the rest.
         ordered = sorted(findings.missing, key=lambda one: (one.use.when, not moves.is_in_stack(problem, one.provider)))
@@ -53,7 +53,7 @@ def _review(problem: Problem, solution: Solution) -> list[Amendment]:
             if move := next((move for fault in faults for move in fault.moves()), None):
                 return [move]
         notes = [note for fault in faults if (note := fault.note())]
-        return [*floors, *notes[:MOST_NOTES], *_unread(code), *_against_newer(code, problem.keep.explained)]
+        return [*misfits, *notes[:MOST_NOTES], *_unread(code), *_against_newer(code, problem.keep.explained)]
 
 
 def _unread(code: LockedCode) -> list[Note]:
