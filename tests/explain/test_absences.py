@@ -159,3 +159,29 @@ def test_a_plugin_is_set_against_its_host_only_for_a_part_of_the_host(shipped, e
 def test_what_a_package_says_of_its_failed_import_comes_before_a_guess(shipped):
     log = traceback((f"{SITE}/timm/old.py", "raise E"), "ImportError: timm.old is deprecated. Use timm.new.")
     assert first(log, shipped).id == "says-removed"
+
+
+def test_an_import_that_the_program_survived_does_not_come_before_the_one_that_stopped_it(shipped):
+    stopped = traceback(("a.py", "import einops"), "ModuleNotFoundError: No module named 'einops'")
+    causes = explain(f"Error caught was: No module named 'numpy.exceptions'\n{stopped}", shipped)
+    assert [cause.id for cause in causes] == ["missing-module"]
+
+
+@pytest.mark.parametrize(
+    ("importer", "is_explained"),
+    [("/home/a/robot/run.py", True), ("/home/a/lab/tests/run.py", False), ("run.py", False)],
+)
+def test_a_checkout_that_lacks_a_name_is_blamed_only_from_outside_it(shipped, importer, is_explained):
+    error = "ImportError: cannot import name 'f' from 'lab.ops' (/home/a/lab/src/lab/ops.py)"
+    causes = explain(traceback((importer, "from lab.ops import f"), error), shipped)
+    assert any("the checkout of lab" in cause.summary for cause in causes) == is_explained
+
+
+def test_a_private_module_is_called_what_the_statement_calls_it(shipped):
+    error = "AttributeError: module 'tensorflow_core._api.v2.nn' has no attribute 'f'"
+    assert "tensorflow has no tensorflow.nn.f" in first(traceback(("a.py", "tf.nn.f(x)"), error), shipped).summary
+
+
+def test_python_2_lacks_a_name_of_the_standard_library(shipped):
+    log = traceback((f"{SITE}/peft/a.py", "from abc import ABC"), "ImportError: cannot import name ABC")
+    assert first(log, shipped).summary.startswith("This ran on Python 2, and the code imports abc.ABC")

@@ -97,3 +97,22 @@ def test_the_shipped_table_has_a_known_change(shipped):
     change = [one for one in changes_of("proxies", shipped.shipped / "members") if one.project == "httpx"][-1]
     assert not change.came
     assert change.older < Version("0.28") <= change.newer and "Client.__init__" in change.owners
+
+
+@pytest.mark.parametrize(("call", "is_passed_in"), [("Net(**kwargs)", True), ("Net(pretrained_cfg=1)", False)])
+def test_a_keyword_that_a_package_passes_into_the_users_code_is_laid_to_that_package(shipped, call, is_passed_in):
+    log = (
+        'File "/env/site-packages/timm/models/_factory.py", line 1, in create_model\n  model = create_fn(\n'
+        f'File "nets.py", line 2, in small\n  model = {call}\n'
+        "TypeError: Net.__init__() got an unexpected keyword argument 'pretrained_cfg'"
+    )
+    assert ("Most likely timm passes it" in explain(log, shipped)[0].summary) == is_passed_in
+
+
+def test_a_package_that_misses_its_own_new_attribute_has_loaded_an_older_object(shipped):
+    log = (
+        'File "/env/site-packages/timm/models/vision_transformer.py", line 2, in forward\n  self.drop_path1(x)\n'
+        "AttributeError: 'Block' object has no attribute 'drop_path1'"
+    )
+    [cause] = explain(log, shipped)
+    assert cause.id == "saved-object" and "'timm<=" in cause.command

@@ -180,8 +180,11 @@ class _Explainer:
     def _missing_names(self, taken: list[Hit]) -> list[_Placed]:
         """The causes of the missing modules and names, other than those whose words a particular row has matched."""
         found = []
-        for missing in find_missing_names(self.log, self.db.module_aliases):
-            if any(overlap(missing, hit) for hit in taken):
+        errors = find_missing_names(self.log, self.db.module_aliases)
+        last_raised = max((missing.start for missing in errors if missing.frames), default=-1)
+        for missing in errors:
+            is_survived = not (missing.frames or missing.names_exception) and missing.start < last_raised
+            if is_survived or any(overlap(missing, hit) for hit in taken):
                 continue
             values = self._values_at(missing.start, missing.end)
             sides = Sides(missing, values, self.projects)

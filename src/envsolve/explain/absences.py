@@ -104,7 +104,7 @@ class AbsenceDiagnoser:
         return Diagnosis(
             id="python-2-running",
             kind=self._kind_of_absence,
-            summary=f"This ran on Python 2, and the code imports {self.missing.module} from the standard library of "
+            summary=f"This ran on Python 2, and the code imports {self.missing.dotted} from the standard library of "
             "Python 3.",
             advice="Run it with Python 3, and install its packages there.",
         )
@@ -251,6 +251,22 @@ class AbsenceDiagnoser:
             summary=f"A file or folder called {top}, outside the environment, is imported in place of "
             f"{self.sides.provider}.",
             advice="Rename it, or take its folder off PYTHONPATH. If it is a checkout of that project, update it.",
+        )
+
+    def in_other_checkout(self) -> Diagnosis | None:
+        """The module lies in one checkout, and the code that wants a name of it lies outside that."""
+        missing, top = self.missing, self.missing.module.partition(".")[0]
+        checkout = missing.path.rpartition(f"/{top}/")[0].removesuffix("/src")
+        importer = missing.frames[0].path if missing.frames else ""
+        is_absolute = importer.startswith("/") or importer[1:3] == ":/"
+        if not checkout or not is_absolute or importer.startswith(f"{checkout}/") or missing.circular:
+            return None
+        return Diagnosis(
+            id="unknown-module",
+            kind="general",
+            summary=f"{self.sides.uses}, and the checkout of {top} that Python found lacks it. Unless that is your own "
+            "work, it is of another version than the code was written for.",
+            advice=f"Check out the branch or commit of {top} that the code's instructions name, or that of its time.",
         )
 
     def other_copy(self, bound: SpecifierSet) -> Diagnosis:

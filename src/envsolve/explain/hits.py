@@ -23,6 +23,7 @@ _CODE_CUES = ("CUDA", "cuda", "Cuda", "cuInit")
 _CODE = re.compile(
     r"(?:(?:CUDA|[Cc]uda)[ _]?(?:[Rr]untime |[Dd]river )?(?:API )?(?:[Ee]rror|ERROR|failure)(?: code)?"
     r"|(?:CUDA|[Cc]uda) \w+ failed with error(?: code)?"
+    r"|Error while calling cuda\w+\(.{0,200}? code"
     r"|cudaError_t|cudaGetDeviceCount(?:\(\))? (?:returned|failed with error)|cuInit(?:\(0?\))?(?: failed| returned)?)"
     r"(?: ?[:=] ?| )[(\[]?(?P<code>[1-9]\d{0,2})\b(?![.:]\d)"
 )

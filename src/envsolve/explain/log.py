@@ -46,7 +46,7 @@ class Log:
 
     def __init__(self, text: str) -> None:
         plain = _LINK.sub(r"\1", _ESCAPES.sub("", text)).replace("**init**", "__init__")  # as Markdown leaves it
-        plain = _CRAMPED.sub("Error: ", plain)
+        plain = _CRAMPED.sub("Error: ", plain).replace(" in \\_", " in _")  # and a function's name, escaped
         lines = (" ".join(line.split()) for line in plain.splitlines())
         self._lines = "\n".join(filter(None, lines))
         self._added = ""  # before a message that was copied without its exception's name

@@ -7,6 +7,7 @@ from functools import cached_property
 from packaging.specifiers import SpecifierSet
 
 from envsolve.database import Database
+from envsolve.database.members import changes_of
 from envsolve.explain import parties
 from envsolve.explain.diagnosis import Diagnosis
 from envsolve.explain.history import ReleaseReader, UseHistory
@@ -35,7 +36,8 @@ class MemberDiagnoser:
 
     def diagnose(self) -> Diagnosis | None:
         """The cause; None if nothing shows that the fault lies outside the user's own code."""
-        found = self._from_releases() or self._from_suspects() or self._from_traceback() or self._from_message()
+        found = self._from_releases() or self._from_suspects() or self._from_caller()
+        found = found or self._from_traceback() or self._from_message()
         return found and replace(found, in_packages=bool(parties.being_imported(self.error.frames)))
 
     def _from_releases(self) -> Diagnosis | None:
@@ -48,7 +50,8 @@ class MemberDiagnoser:
             history = self.releases.allowing(project, use, module)
             version = self.projects.version_of(project)
             if history and history.added and self._asks_itself(project):
-                return self._saved_by_another(project, history)
+                older = None if history.removed else SpecifierSet(f"<{history.added}")
+                return self._saved_by_another(project, history.bound, older)
             if history and not (version and admits(history.bound, version)):
                 return self._between_releases(project, history)
         return None
@@ -105,13 +108,16 @@ class MemberDiagnoser:
         frame = next((frame for frame in self.error.frames if not frame.asks_for_its_caller), None)
         return self.error.is_of_instance and frame is not None and self.projects.name_of(frame.module) == project
 
-    def _saved_by_another(self, provider: str, history: UseHistory) -> Diagnosis:
-        """A release that asks for an attribute also sets it, so the object was not made by this release."""
-        summary = f"{provider}{spell(history.bound)} has {self.error.use.title}, and this object lacks it. Most often "
-        summary += f"it was pickled by {'another' if history.removed else 'an older'} release."
+    def _saved_by_another(self, provider: str, having: SpecifierSet, older: SpecifierSet | None) -> Diagnosis:
+        """A release that asks for an attribute also sets it, so the object was not made by this release.
+
+        `older` are the releases before it came; None if later ones lack it too.
+        """
+        summary = f"{provider}{spell(having)} has {self.error.use.title}, and this object lacks it. Most often "
+        summary += f"it was pickled by {'an older' if older else 'another'} release."
         change = None
-        if not history.removed:
-            change = moving(provider, SpecifierSet(f"<{history.added}"), self._user_of(provider), self.projects)
+        if older:
+            change = moving(provider, older, self._user_of(provider), self.projects)
         advice = f"Load it with the {provider} that saved it, or make it again with this one."
         return Diagnosis(id="saved-object", kind="error", summary=summary, advice=advice, change=change)
 
@@ -144,6 +150,9 @@ class MemberDiagnoser:
         [suspect] = self._suspects
         if self._is_overridden(suspect):
             return self._outdated_override(suspect)
+        if suspect.newest_allows and self._asks_itself(suspect.project):
+            older = SpecifierSet(f"<={suspect.changes[-1].older}")
+            return self._saved_by_another(suspect.project, suspect.bound, older)
         return None if self._is_cleared(suspect) else self._of_suspect(suspect)
 
     def _is_cleared(self, suspect: Suspect) -> bool:
@@ -185,6 +194,26 @@ class MemberDiagnoser:
             summary=summary,
             advice=f"Take {spec}, or {f'another {user}' if user else 'change the code'}.",
             change=moving(provider, suspect.bound, user, self.projects),
+        )
+
+    def _from_caller(self) -> Diagnosis | None:
+        """A package has begun to pass a keyword to the user's own function, which hands it on to one that lacks it."""
+        keyword, frames = self.error.use.keyword, self.error.frames
+        if not keyword or len(frames) < 2 or frames[0].module or not frames[1].module or keyword in frames[0].source:
+            return None
+        project = self.projects.name_of(frames[1].module)
+        changes = changes_of(keyword, self.db.shipped / "members")
+        change = next((one for one in changes if one.project == project and one.came), None)
+        if change is None:
+            return None
+        bound = SpecifierSet(f"<={change.older}")
+        return Diagnosis(
+            id="outdated-override",
+            kind="general",
+            summary=f"{self.error.use.title}() does not take {keyword}=, which {project} has had since after "
+            f"{change.older}. Most likely {project} passes it, and this code was written for the older one.",
+            advice=f"Accept the argument there, or take {project}{bound}.",
+            change=moving(project, bound, "", self.projects),
         )
 
     def _from_traceback(self) -> Diagnosis | None:

@@ -39,7 +39,7 @@ _PATTERNS = [
         rf"(?:; '(?P<not_package>{_DOTTED})' is not a package)?",
     )
 ]
-_PYTHON_2 = re.compile(r"No module named \w")  # it alone leaves the quotes out
+_PYTHON_2 = re.compile(r"No module named \w|cannot import name \w+$")  # it alone leaves the quotes out
 _IMPORTED = re.compile(rf"\b(?:from|import) (\.*{_DOTTED})")
 _FROM_IMPORT = re.compile(
     rf"\bfrom (?P<module>{_DOTTED}) import \(? ?(?P<names>{_NAME}(?: as \w+)?(?:, ?{_NAME}(?: as \w+)?)*)"
@@ -106,8 +106,10 @@ def _read(matches: list[re.Match[str]], log: Log, aliases: Mapping[str, str]) ->
         statement = statement_before(log.text, found.start(), frames)
         name, path = groups.get("name", ""), re.sub(r"\\+", "/", groups.get("path", ""))
         module = groups.get("module") or _module_in(statement, name, aliases)
+        if "._" in module and " attribute " in found[0]:  # the code reached a private module under a public name
+            module = _public_name(module, _module_in(statement, name, aliases))
         on_python_2 = bool(_PYTHON_2.match(found[0])) and log.text.endswith("ImportError: ", 0, found.start())
-        if on_python_2 and frames:
+        if on_python_2 and frames and not name:
             module = _in_full(module, statement, frames[0])
         if module:
             yield MissingInLog(
@@ -125,6 +127,11 @@ def _read(matches: list[re.Match[str]], log: Log, aliases: Mapping[str, str]) ->
                 frames=frames,
                 statement=statement,
             )
+
+
+def _public_name(module: str, spelt: str) -> str:
+    """What the statement calls a module, if that is of the same project: `tensorflow.nn` for one of tensorflow_core."""
+    return spelt if "." in spelt and module.startswith(spelt.partition(".")[0]) else module
 
 
 def _in_full(rest: str, statement: str, frame: Frame) -> str:

@@ -99,7 +99,9 @@ class NameDiagnoser:
 
     def _in_outside_copy(self) -> Diagnosis | None:
         """A copy outside the environment lacks a name. It may be the user's own, unless some release has that."""
-        if not self.projects.is_known(self.sides.provider) or self._history is None:
+        if not self.projects.is_known(self.sides.provider):
+            return self._absent.in_other_checkout()
+        if self._history is None:
             return None
         return self._absent.other_copy(self._history.bound)
 
@@ -292,7 +294,10 @@ class NameDiagnoser:
             f"{self.sides.uses}, which the published {self.projects.label(self.sides.provider)} has: the copy that "
             f"was imported is damaged, or is another one, such as a checkout or a {top}.py in the working folder."
         )
-        if not self.projects.version_of(self.sides.provider):
+        if self.sides.provider_file and not self.projects.version_of(self.sides.provider):
+            summary = f"{self.sides.uses}, which every {self.sides.provider} that was read on the index has: the "
+            summary += "installed one is older than those, or is damaged."
+        elif not self.projects.version_of(self.sides.provider):
             summary += " It may also be older than every wheel on the index."
         found = self._reinstall(summary)
         if not self.missing.is_attribute or self.missing.name.startswith("__"):
