@@ -38,6 +38,15 @@ def test_a_package_that_does_not_import_fails_the_sync(world):
         assert result.code == 1 and "ValueError: no" in result.out
 
 
+def test_a_missing_module_is_laid_to_what_could_not_be_locked(world):
+    world.wheel("needy", "1.0", files={"needy/__init__.py": "import helper"})
+    Path("requirements.txt").write_text("needy\nhelper @ git+https://example.com/lab/helper\n")
+    Path("envsolve.toml").write_text(START + 'files = ["requirements.txt"]\n')
+    result = world.run("sync --sources pypi,conda-forge")
+    failure = " ".join(result.out.split()).partition("No module named 'helper'")[2]
+    assert result.code == 1 and "pip install --no-deps" in failure and "--prove" not in failure
+
+
 def test_groups_are_locked_with_the_rest_and_installed_on_request(world):
     Path("envsolve.toml").write_text(START + GROUPS)
     assert world.run("sync").code == 0 and has("lib") and not has("pytest")

@@ -14,7 +14,8 @@ from envsolve.environment.plan import Plan, plan
 from envsolve.environment.prefix import Prefix
 from envsolve.environment.prefix.state import write_state
 from envsolve.errors import InputError
-from envsolve.model import Arguments, Environment, Reason
+from envsolve.formats.script import afterwards
+from envsolve.model import Arguments, Environment, Reason, because
 from envsolve.project import ready, staleness, targets, watching
 from envsolve.project.jobs import Job, Local, database_for, jobs_from_locks
 from envsolve.sources.locate import Locator
@@ -131,7 +132,7 @@ def _to_environment(
     done = replace(done, warnings=misfits(environment, job.db))
     if changes.changes:
         prefix, done = installed.contents, replace(done, installed=installed, removed=_removed(changes, job.db))
-    if wanted.exact and (failure := _check_imports(prefix, job.db, progress)):
+    if wanted.exact and (failure := _check_imports(prefix, job, progress)):
         return replace(done, failure=failure)
     warnings, activation = list(map(wanted.words, done.warnings)), ready.changes_to(prefix.activation())
     result = ready.Ready(target=job.name, exact=wanted.exact, warnings=warnings, changes=activation)
@@ -159,14 +160,17 @@ def _removed(changes: Plan, db: Database) -> list[str]:
     return [one.name for one in changes.remove if one.manager == "pip" or db.from_conda(one.name) not in wheels]
 
 
-def _check_imports(prefix: Prefix, db: Database, progress: Progress) -> Reason | None:
+def _check_imports(prefix: Prefix, job: Job, progress: Progress) -> Reason | None:
     """Imports what was asked for, except what has imported before and has not changed since. Gives the first fault."""
     state = prefix.reread().state
     names = [name for name in state.asked or () if name not in state.imported] if state else []
     if not (state and names):
         return None
     progress("Checking that it imports")
-    for finding, _ in StepRunner(prefix, db).import_faults(names, time.monotonic() + IMPORT_SECONDS):
+    for finding, failure in StepRunner(prefix, job.db).import_faults(names, time.monotonic() + IMPORT_SECONDS):
+        if job.request.unlocked and failure.error.startswith("ModuleNotFoundError"):
+            commands = "; ".join(afterwards(job.request.unlocked))
+            return because("needs-unlocked", finding.subject, step=str(failure.step), error=failure.error, run=commands)
         return finding.reason
     with suppress(PermissionError):  # someone else's environment
         write_state(prefix.path, replace(state, imported=state.asked or ()))
