@@ -224,6 +224,16 @@ def test_a_cap_in_the_importers_extras_is_not_taken_for_the_release_that_removed
     assert "which setuptools 82" in world.lock("why setuptools").json["held_by"][0]["reason"]
 
 
+def test_an_old_dependency_that_only_a_function_imports_still_gets_pkg_resources(world):
+    for version, modules in (("81.0", ["pkg_resources"]), ("82.0", [])):
+        files = {f"{name}/__init__.py": "" for name in ["setuptools", *modules]}
+        world.wheel("setuptools", version, files=files, date="2026-02-01")
+    release(world, "codec", "1.0", "import pkg_resources", date="2022-12-01")
+    release(world, "video", "1.0", "def find():\n    import codec\nPATH = find()", "codec", "setuptools")
+    result = world.lock(f"{BASE} video")
+    assert result.versions["setuptools"] == "81.0" and "will fail" not in result.said
+
+
 def test_a_submodule_that_a_function_of_its_name_hides_is_not_imported(world):
     release(world, "engine", "1.0", "")
     files = {

@@ -18,7 +18,7 @@ from envsolve.sources.tags import Interpreter
 
 _PATHS = "module-files-2"
 # A new number whenever the reader learns more. Which files parse depends on the Python that reads them.
-READINGS = "names-17-py{}.{}".format(*sys.version_info)
+READINGS = "names-18-py{}.{}".format(*sys.version_info)
 _FIRST_SDIST_YEAR = 2018
 
 

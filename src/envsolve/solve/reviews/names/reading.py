@@ -36,6 +36,7 @@ FEW = 12  # a first import that reads no more modules than this leaves the packa
 # The gap between two releases from which they count as of different times.
 ASKED_GAP = timedelta(60)
 DEPENDENCY_GAP = timedelta(365)
+TOOL_GAP = timedelta(3 * 365)
 
 _own_uses: WeakKeyDictionary[Index, dict[str, list[Use]]] = WeakKeyDictionary()
 
@@ -101,7 +102,10 @@ class NameSearch:
         if old and found.missing:
             failing = {one.user for one in found.missing}.intersection(old)
             way = {other for name in failing for other in (name, *self.solution.above(name))} - {self.db.root}
-            found = self._walk(self._asked, limits | dict.fromkeys(way, DEEP))
+            alone, found = found, self._walk(self._asked, limits | dict.fromkeys(way, DEEP))
+            if not found.missing:  # a function may still import it, and such a module is cheap to supply
+                owed = [one for one in alone.missing if not one.provider and self._once_came_with_python(one)]
+                found = replace(alone, missing=[replace(one, is_reached=False) for one in owed])
         if found.missing:
             return found
         return self._walk_parts(self._with_unread_parts(limits))
@@ -122,8 +126,7 @@ class NameSearch:
     def _is_owed(self, missing: MissingName) -> bool:
         """True for a name of a package that the user requires, or for a module that every environment once had."""
         if not missing.provider:
-            row = self.db.modules.get(missing.use.top)
-            return bool(row and row.package.specifier)
+            return self._once_came_with_python(missing)
         return any(need.name == missing.provider for need in self.solution.wheels[missing.user].requires)
 
     def _site(self) -> Site:
@@ -166,6 +169,9 @@ class NameSearch:
         """Which packages a project needs is for its manifest to say, apart from those that used to come with Python."""
         if missing.user != OWN_CODE or missing.provider:
             return True
+        return self._once_came_with_python(missing)
+
+    def _once_came_with_python(self, missing: MissingName) -> bool:
         row = self.db.modules.get(missing.use.top)
         return bool(row and row.package.specifier)
 
@@ -209,7 +215,14 @@ class NameSearch:
         lacks_a_part = any(
             part.name not in self.code for _, part in optional_parts(self.problem, self.solution.wheels[name])
         )
-        return lacks_a_part or self._is_of_another_time(name, DEPENDENCY_GAP)
+        return lacks_a_part or self._is_of_another_time(name, DEPENDENCY_GAP) or self._predates_the_tools(name)
+
+    def _predates_the_tools(self, name: str) -> bool:
+        """Whether it is far older than a locked package, such as setuptools, that code used without declaring it."""
+        tools = [row.package.name for row in self.db.modules.values() if row.package.specifier]
+        dates = filter(None, (self.code.date(tool) for tool in tools if tool in self.code))
+        own = self.code.date(name)
+        return own is not None and any(date - own > TOOL_GAP for date in dates)
 
     def _is_of_another_time(self, name: str, gap: timedelta) -> bool:
         """Whether its Python, the framework or a package that it needs came out well after it.
