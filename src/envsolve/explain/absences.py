@@ -124,7 +124,7 @@ class AbsenceDiagnoser:
 
     def of_unknown_project(self) -> Diagnosis | None:
         """The user's own code uses a module that the database does not list, so no command can name it."""
-        missing, top = self.missing, self.missing.module.partition(".")[0]
+        missing, top = self.missing, self.missing.top
         if repository := self.db.module_repositories.get(top):
             return self._not_from_repository(top, repository)
         if missing.is_bare_folder:
@@ -226,7 +226,7 @@ class AbsenceDiagnoser:
 
     def half_imported(self) -> Diagnosis | None:
         """A known package lacked a name since it was still being imported."""
-        top, provider = self.missing.module.partition(".")[0], self.sides.provider
+        top, provider = self.missing.top, self.sides.provider
         if not self.projects.is_known(provider):
             return None
         return Diagnosis(
@@ -240,7 +240,7 @@ class AbsenceDiagnoser:
 
     def hidden(self) -> Diagnosis | None:
         """A file outside the environment was imported; None if the code may have meant that one."""
-        top = self.missing.module.partition(".")[0]
+        top = self.missing.top
         is_named_like_it = self.missing.path.endswith(f"/{top}.py") and self.missing.circular
         is_meant = self.sides.user or self.missing.not_package or is_named_like_it
         if not self.projects.is_known(self.sides.provider) or not is_meant:
@@ -255,7 +255,7 @@ class AbsenceDiagnoser:
 
     def in_other_checkout(self) -> Diagnosis | None:
         """The module lies in one checkout, and the code that wants a name of it lies outside that."""
-        missing, top = self.missing, self.missing.module.partition(".")[0]
+        missing, top = self.missing, self.missing.top
         checkout = missing.path.rpartition(f"/{top}/")[0].removesuffix("/src")
         importer = missing.frames[0].path if missing.frames else ""
         is_absolute = importer.startswith("/") or importer[1:3] == ":/"

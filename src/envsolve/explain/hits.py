@@ -15,7 +15,7 @@ _MOST_GENERAL = 200  # matches of general rows that are kept, from the end of th
 _FALLBACK_REACH = 100_000  # characters at the log's end in which fallback rows, whose cues are common words, are sought
 _VERSIONS = frozenset({"torch", "torch_cuda", "cuda", "driver_cuda", "gpu", "driver", "glibc"})
 _VERSION = re.compile(r"[0-9]{1,4}(\.[0-9]{1,4}){0,3}")
-_NAME = re.compile(r"\w[\w.+-]{0,79}", re.ASCII)
+PLAIN_NAME = re.compile(r"\w[\w.+-]{0,79}", re.ASCII)
 _MODEL = re.compile(r"\w[\w -]{0,79}", re.ASCII)
 _BOUND = re.compile(r"((==|!=|~=|[<>]=?)[0-9][\w.*]{0,20},?){1,20}", re.ASCII)
 # How programs print the number of a CUDA error, when they give neither its name nor its text.
@@ -132,7 +132,7 @@ def _plain_values(groups: Mapping[str, str], db: Database) -> dict[str, str]:
 def _form_of(key: str) -> re.Pattern[str]:
     if key in _VERSIONS:
         return _VERSION
-    return {"gpu_name": _MODEL, "bound": _BOUND}.get(key, _NAME)
+    return {"gpu_name": _MODEL, "bound": _BOUND}.get(key, PLAIN_NAME)
 
 
 class Clues:

@@ -13,9 +13,8 @@ REACH = 400  # a match starts within this many characters of a cue, and is no lo
 _QUOTED = 160  # characters of its line that are shown on each side of a match
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
-_LINK = re.compile(
-    r"\[([^\[\]\n]{1,400})\]\([a-z-]{4,30}:[^\s()]{1,600}\)"
-)  # notebooks make a link of each frame's path
+# Notebooks make a link of each frame's path.
+_LINK = re.compile(r"\[([^\[\]\n]{1,400})\]\([a-z-]{4,30}:[^\s()]{1,600}\)")
 _CRAMPED = re.compile(r"Error(?:\uff1a|:(?=[A-Za-z])| : )")  # as people retype it
 _LEVEL = re.compile(r"error|exception|warn|info", re.IGNORECASE)
 _QUOTES = "`\u2018\u2019\u00ab\u00bb\u201c\u201d\u201e"  # compilers quote in the locale's way

@@ -88,9 +88,12 @@ class MemberDiagnoser:
         return module if top and self.projects.is_known(self.projects.name_of(module)) else ""
 
     @cached_property
-    def _named(self) -> list[str]:
-        """The project that the statement calls, or else those that are known to have a definition of that name."""
-        return [self.projects.name_of(self._module)] if self._module else self._listed()
+    def _named(self) -> str:
+        """The project that the statement calls, or else the only one known to have a definition of that name."""
+        if self._module:
+            return self.projects.name_of(self._module)
+        listed = self._listed()
+        return listed[0] if len(listed) == 1 else ""
 
     def _listed(self) -> list[str]:
         return list(filter(self.projects.may_be_installed, defining(self.error.use.definition, self.db)))
@@ -220,8 +223,7 @@ class MemberDiagnoser:
         """With no releases to go by, the packages that the call passes through are still the ones that disagree."""
         if not self._passed:
             return None
-        use = self.error.use
-        provider = self._named[0] if len(self._named) == 1 else ""
+        use, provider = self.error.use, self._named
         if not provider and len(self._passed) > 1:
             inner, user = self._passed[:2]
             summary = f"{user} calls into {inner}, and there the code {use.words}, which fails. "
@@ -251,8 +253,8 @@ class MemberDiagnoser:
         possible = [one for one in self._suspects if one.is_likely or one in fitting]
         possible = [one for one in possible if not self._is_cleared(one) and not self._is_overridden(one)]
         is_well_known = any(use.definition in row.names for row in self.db.definitions)
-        if not possible and not is_well_known and len(self._named) == 1 and (self._module or use.keyword):
-            return self._of_named(self._named[0])
+        if not possible and not is_well_known and self._named and (self._module or use.keyword):
+            return self._of_named(self._named)
         if not possible and (not use.keyword or is_well_known):
             return None
         summary = f"This code {use.words}, which fails. Unless that is your own code, its package is another release "

@@ -69,6 +69,11 @@ class MissingInLog:
         return f"{self.module}.{self.name}" if self.name else self.module
 
     @property
+    def top(self) -> str:
+        """The top-level module."""
+        return self.module.partition(".")[0]
+
+    @property
     def is_top_module(self) -> bool:
         return "." not in self.dotted
 

@@ -70,7 +70,7 @@ class NameDiagnoser:
             return self._absent.not_installed()
         if _COMPILED.search(missing.dotted) and not missing.is_attribute:
             return self._absent.not_compiled()
-        if self.sides.is_in_build and missing.module.partition(".")[0] in self.db.own_module_names:
+        if self.sides.is_in_build and missing.top in self.db.own_module_names:
             return self._absent.not_in_source()
         if missing.is_top_module:
             return self._absent.not_installed()
@@ -132,7 +132,7 @@ class NameDiagnoser:
         if history is None:
             return self._absent.not_in_this_python()
         found = self._from_history(PYTHON, history, uses=None)
-        if row := self.db.modules.get(self.missing.module.partition(".")[0]):
+        if row := self.db.modules.get(self.missing.top):
             found = replace(found, advice=f"{found.advice} Installing {row.package.name} also supplies it.")
         if history.removed is None:
             return replace(found, id="python-added-name")
@@ -287,7 +287,7 @@ class NameDiagnoser:
         return self._reinstall(summary)
 
     def _damaged(self) -> Diagnosis:
-        top = self.missing.module.partition(".")[0]
+        top = self.missing.top
         if not self.sides.provider_file and self.projects.has_namesake(top):
             return namesake(top, self.sides.provider, is_certain=False)
         summary = (

@@ -1,12 +1,9 @@
 """A plugin that wants a name of the application which loads it. No index has either, so no release can be named."""
 
-import re
-
 from envsolve.database import Database
 from envsolve.explain.diagnosis import Diagnosis
+from envsolve.explain.hits import PLAIN_NAME
 from envsolve.explain.missing import MissingInLog
-
-_PLAIN = re.compile(r"\w[\w.+-]{0,79}", re.ASCII)
 
 
 def between_plugin_and_host(missing: MissingInLog, db: Database) -> Diagnosis | None:
@@ -18,7 +15,7 @@ def between_plugin_and_host(missing: MissingInLog, db: Database) -> Diagnosis | 
     if place is None:
         return None
     host, plugin = folders[place - 1], folders[place + 1]
-    if not (_PLAIN.fullmatch(host) and _PLAIN.fullmatch(plugin) and _is_of_host(missing, host, folders[place])):
+    if not (PLAIN_NAME.fullmatch(host) and PLAIN_NAME.fullmatch(plugin) and _is_of_host(missing, host, folders[place])):
         return None
     return Diagnosis(
         id="plugin-and-host",
@@ -30,7 +27,7 @@ def between_plugin_and_host(missing: MissingInLog, db: Database) -> Diagnosis | 
 
 def _is_of_host(missing: MissingInLog, host: str, plugin_folder: str) -> bool:
     """Whether the log shows the module in the application's folder, or the module is named after the application."""
-    top = missing.module.partition(".")[0]
+    top = missing.top
     if missing.path:
         return f"/{host}/{top}" in missing.path and top != plugin_folder
     return host.lower().startswith(top.lower()) or any(f"/{host}/{top}/" in frame.path for frame in missing.frames)

@@ -24,7 +24,7 @@ class Sides:
         """The path from site-packages at which the error shows the module, or else its traceback the package."""
         if self.missing.path:
             return Frame(self.missing.path, "", "").file
-        top = self.missing.module.partition(".")[0]
+        top = self.missing.top
         return next((frame.file for frame in self.missing.frames if frame.file.startswith(f"{top}/")), "")
 
     @cached_property
@@ -72,7 +72,7 @@ class Sides:
     @property
     def is_within_checkout(self) -> bool:
         """Whether a package wants a part of itself, and lies outside any environment."""
-        frames, top = self.missing.frames, self.missing.module.partition(".")[0]
+        frames, top = self.missing.frames, self.missing.top
         within = list(takewhile(lambda frame: not frame.file and f"/{top}/" in f"/{frame.path}", frames))
         if within and self.missing.is_relative_import:
             return True

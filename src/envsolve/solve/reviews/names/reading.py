@@ -7,7 +7,7 @@ goes deep only into a release that is of another time than its neighbours or its
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -219,10 +219,13 @@ class NameSearch:
 
     def _predates_the_tools(self, name: str) -> bool:
         """Whether it is far older than a locked package, such as setuptools, that code used without declaring it."""
-        tools = [row.package.name for row in self.db.modules.values() if row.package.specifier]
-        dates = filter(None, (self.code.date(tool) for tool in tools if tool in self.code))
         own = self.code.date(name)
-        return own is not None and any(date - own > TOOL_GAP for date in dates)
+        return own is not None and any(date - own > TOOL_GAP for date in self._tool_dates)
+
+    @cached_property
+    def _tool_dates(self) -> list[datetime]:
+        tools = [row.package.name for row in self.db.modules.values() if row.package.specifier]
+        return [date for tool in tools if tool in self.code and (date := self.code.date(tool))]
 
     def _is_of_another_time(self, name: str, gap: timedelta) -> bool:
         """Whether its Python, the framework or a package that it needs came out well after it.
