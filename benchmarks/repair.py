@@ -2,6 +2,7 @@
 
     repair.py                          the 30 cases of breakages.toml, in an order drawn with seed 1
     repair.py --set other              its other kinds of breakage
+    repair.py --set calls --prove      faults that only a call shows; repair is given the code, with --prove-with
     repair.py --results FILE 3 17      only these cases; with --results, a run that was cut short goes on
 
 A case counts only if its code works before the command and fails after it. It is mended if repair exits with 0
@@ -99,7 +100,7 @@ def cpu_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(case, env):
+def measure(case, env, *, prove):
     make(case, env)
     if not works(case, env):
         return {"invalid": "it did not work before the command"}
@@ -108,7 +109,9 @@ def measure(case, env):
     if works(case, env):
         return {"invalid": "the command did not break it"}
     broken, start = versions(env), cpu_seconds()
-    done = run([*ENVSOLVE, "repair", env, "--yes", "--json"], env.parent, check=False)
+    (env.parent / "use.py").write_text(case["use"])
+    flags = ["--prove-with", "python use.py"] if prove else []
+    done = run([*ENVSOLVE, "repair", env, "--yes", "--json", *flags], env.parent, check=False)
     cpu, said = cpu_seconds() - start, json.loads(done.stdout or "{}")
     reinstalled = [one["name"] for one in said.get("changes", ()) if one["from"] == one["to"]]
     result = {
@@ -152,6 +155,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("numbers", nargs="*", type=int)
     parser.add_argument("--set", default="first")
+    parser.add_argument("--prove", action="store_true")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--results", type=Path)
     options = parser.parse_args()
@@ -163,7 +167,7 @@ def main():
         if number not in results:
             with TemporaryDirectory() as folder:
                 try:
-                    results[number] = measure(CASES[number], Path(folder, "env"))
+                    results[number] = measure(CASES[number], Path(folder, "env"), prove=options.prove)
                 except RuntimeError as error:
                     results[number] = {"invalid": str(error)}
             if options.results:

@@ -105,7 +105,7 @@ def _show_audit(findings: list[dict[str, str]], notes: list[str], out: Terminal,
 
 def run_explain(options: Namespace, out: Terminal) -> int:
     from envsolve.explain import explain, read_log, repair_command
-    from envsolve.workflows.explain import IndexReleases, read_prefix
+    from envsolve.workflows.explain import open_releases, read_prefix
 
     db, text = database_of(options), read_log(options.log)
     prefix = read_prefix(options.prefix) if options.prefix else None
@@ -116,8 +116,8 @@ def run_explain(options: Namespace, out: Terminal) -> int:
             """Started by the first look-up, since most logs need none and a spinner is slow to load."""
             return stack.enter_context(out.progress())
 
-        releases = IndexReleases(arguments_of(options), db, lambda step: progress()(step), offline=options.offline)
-        with closing(releases):
+        arguments = arguments_of(options)
+        with open_releases(arguments, db, lambda step: progress()(step), offline=options.offline) as releases:
             causes = explain(text, db, prefix=prefix, releases=releases)
     notes = []
     if releases.problem and not options.offline:
@@ -141,7 +141,8 @@ def _show_causes(causes: list[Cause], notes: list[str], repair: str, out: Termin
     if any(cause.repair for cause in causes):
         out.say("Or mend the environment in place:", f"         {repair}", always=True)
     elif repair:
-        out.say("To look for other faults in the environment, and mend those:", f"         {repair}", always=True)
+        heading = "To try other releases against the command that failed, and mend the environment in place:"
+        out.say(heading, f"         {repair} --prove-with COMMAND", always=True)
 
 
 def run_matrix(options: Namespace, out: Terminal) -> int:

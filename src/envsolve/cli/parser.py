@@ -196,6 +196,8 @@ def _repair(parser: Grammar) -> None:
     about = "a venv or a conda environment; else the active one"
     parser.add_argument("prefix", nargs="?", type=Path, metavar="PREFIX", help=about)
     parser.many("--keep", metavar="NAME", help="do not change this package")
+    about = "a quick command that has to work, such as 'python demo.py'; it is run many times"
+    parser.add_argument("--prove-with", metavar="COMMAND", help=about)
     parser.flag("--dry-run", help="show the plan, and change nothing")
     parser.add_argument("-y", "--yes", action="store_true", help="apply the plan without asking")
     parser.flag("--undo", help="restore the state before the last repair; needs no network")

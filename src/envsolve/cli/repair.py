@@ -21,8 +21,8 @@ from envsolve.workflows.repair.planning import RepairPlan
 
 def run_repair(options: Namespace, out: Terminal) -> int:
     """Exits with 0 if the environment is sound at the end, or has been restored, and with 1 if not."""
-    if options.undo and (options.dry_run or options.keep):
-        raise InputError("--undo restores everything at once, so it takes no --dry-run and no --keep")
+    if options.undo and (options.dry_run or options.keep or options.prove_with):
+        raise InputError("--undo restores everything at once, so it takes no --dry-run, --keep or --prove-with")
     prefix = prefix_to_repair(options.prefix)
     with nullcontext() if options.dry_run else alone_in(prefix.path, wait=False):
         if options.undo:
@@ -46,7 +46,7 @@ def _repair(repair: Repair, options: Namespace, out: Terminal) -> dict[str, Any]
     """Shows each step as it ends. Gives the command's JSON."""
     place = options.prefix or repair.prefix.path
     with out.progress() as progress:
-        diagnosis = repair.diagnose(progress)
+        diagnosis = repair.diagnose(progress, options.prove_with or "")
     if diagnosis.faults:
         report.show_faults(out, f"{place} has {counted(len(diagnosis.faults), 'fault')}:", diagnosis.faults)
     report.show_oddities(out, diagnosis)
@@ -56,7 +56,8 @@ def _repair(repair: Repair, options: Namespace, out: Terminal) -> dict[str, Any]
     if not plan.commands:
         if not diagnosis.faults:
             out.say(f"{place} is sound. Nothing was changed.")
-            out.say(f"If your code still fails, run: {shlex.join(['envsolve', 'explain', 'LOG', '--in', str(place)])}")
+        if not diagnosis.faults and not diagnosis.command:
+            out.say(f"If your code still fails, give its command: {_command(options, '--prove-with')} COMMAND")
         return result | {"status": "unrepairable" if diagnosis.faults else "sound"}
     if options.dry_run or not has_consent:
         out.say("", f"Nothing was changed.{'' if options.dry_run else ' To apply the plan, add --yes.'}", always=True)

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from packaging.specifiers import SpecifierSet
+
 from envsolve.database import Database
 from envsolve.explain.cause import Cause
 from envsolve.explain.command import LockChange, offer
@@ -24,8 +26,9 @@ from envsolve.explain.sides import Sides
 from envsolve.explain.syntax import find_syntax_errors
 from envsolve.explain.traceback import frames_before
 from envsolve.model import PYTHON
+from envsolve.model.versions import admits
 
-__all__ = ["Cause", "PrefixContents", "ReleaseReader", "explain", "read_log", "repair_command"]
+__all__ = ["Cause", "PrefixContents", "ReleaseReader", "bounds_that_mend", "explain", "read_log", "repair_command"]
 
 _ORDER = ("error", "symptom", "general", "fallback", "build", "warning")
 _BESIDE_A_BUILD = ("symptom", "fallback")  # kinds that may not be what stopped it
@@ -42,6 +45,20 @@ def explain(
     """
     explainer = _Explainer(Log(text), db, prefix, releases or ReleaseReader())
     return [explainer.cause(found) for found in _likeliest(explainer.diagnoses())]
+
+
+def bounds_that_mend(
+    text: str, db: Database, prefix: PrefixContents, releases: ReleaseReader
+) -> dict[str, SpecifierSet]:
+    """The projects that the causes in a log would move or add in its environment, each with the releases to take."""
+    explainer, bounds = _Explainer(Log(text), db, prefix, releases), dict[str, SpecifierSet]()
+    for found in _likeliest(explainer.diagnoses()):
+        for name, bound in found.diagnosis.change.bounds.items() if found.diagnosis.change else ():
+            version = prefix.versions.get(name)
+            is_met = version is not None and admits(bound, version)
+            if not is_met and name != PYTHON and explainer.projects.is_known(name):
+                bounds.setdefault(name, bound)
+    return bounds
 
 
 def repair_command(prefix: PrefixContents) -> str:

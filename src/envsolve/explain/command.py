@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -33,6 +34,15 @@ class LockChange:
     @property
     def names(self) -> set[str]:
         return set(map(_name, self.specs))
+
+    @property
+    def bounds(self) -> dict[str, SpecifierSet]:
+        """The bound of each package that is asked for. Specs that only envsolve reads, as `cuda=12`, are left out."""
+        found = {TORCH: self.torch} if self.torch else {}
+        for spec in self.specs:
+            with suppress(InvalidRequirement):
+                found.setdefault(_name(spec), Requirement(spec).specifier)
+        return found
 
     def admits_python(self, python: Version, db: Database) -> bool:
         """Whether the change can be made without leaving a Python, given by its major and minor version."""

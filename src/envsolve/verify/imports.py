@@ -21,6 +21,7 @@ from envsolve.verify import applies, general, run_check
 _NO_NETWORK = ("URLError", "ConnectionError", "ConnectError", "gaierror")  # of urllib, requests, httpx and socket
 _NO_GPU = (*NO_DRIVER, "No CUDA GPUs", "driver version is insufficient", "InsufficientDriver", "0 active drivers")
 _SYSTEM_LIBRARY = re.compile(r"(lib[\w+.-]+\.so[\d.]*): cannot open shared object")
+_CHANGEABLE = re.compile(r"0x[0-9a-f]+|\btmp\w{8}\b|[\d.]+")  # addresses, temporary names and numbers
 _MARK = "envsolve-step "  # printed with a step's number before it runs
 _TOO_SLOW = "it did not finish in time"
 
@@ -47,8 +48,8 @@ class StepFailure:
     lazy_name: str = ""  # the package did import, and this name of it did not load
 
     def repeats(self, other: "StepFailure") -> bool:
-        """True if two failures have the same error, apart from the version numbers in it."""
-        return re.sub(r"[\d.]+", "", self.error)[:90] == re.sub(r"[\d.]+", "", other.error)[:90]
+        """True if two failures have the same error, apart from what changes from one run or release to the next."""
+        return _CHANGEABLE.sub("", self.error)[:90] == _CHANGEABLE.sub("", other.error)[:90]
 
 
 class StepRunner:
@@ -112,11 +113,12 @@ class StepRunner:
                 if failure := self._run_code({step: check.code}, check.variables, variables, deadline):
                     return failure
         for step in steps:
-            if step.command and (failure := self._run_command(step, variables, deadline)):
+            if step.command and (failure := self.run_command(step, variables, deadline)):
                 return failure
         return None
 
-    def _run_command(self, step: Step, variables: dict[str, str], deadline: float) -> StepFailure | None:
+    def run_command(self, step: Step, variables: dict[str, str], deadline: float) -> StepFailure | None:
+        """How a step's command fails in a shell with these variables."""
         with TemporaryDirectory() as folder:
             seconds = max(1, deadline - time.monotonic())
             ended = run_together([step.command], variables, Path(folder), seconds, cwd=self.folder)

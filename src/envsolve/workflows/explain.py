@@ -63,20 +63,16 @@ class _OutOfTimeError(Exception):
 
 
 class IndexReleases(ReleaseReader):
-    """Reads wheels on the user's indexes, from the first question on. Close it after use.
+    """Reads wheels on the user's indexes, with a reader that is opened at the first question.
 
     After a failure it answers nothing more, and `problem` says why.
     """
 
-    def __init__(self, arguments: Arguments, db: Database, progress: Callable[[str], None], *, offline: bool) -> None:
-        self._arguments, self._db, self._progress, self._offline = arguments, db, progress, offline
-        self._open = ExitStack()
+    def __init__(self, open_reader: Callable[[], "NameReader"], progress: Callable[[str], None]) -> None:
+        self._open_reader, self._progress = open_reader, progress
         self._deadline = time.monotonic() + SECONDS
         self._announced: set[str] = set()
         self.problem = ""
-
-    def close(self) -> None:
-        self._open.close()
 
     def having(self, project: str, name: str, module: str, others: Sequence[str]) -> NameHistory | None:
         def has_all(release: ReleaseModules) -> Presence:
@@ -171,7 +167,8 @@ class IndexReleases(ReleaseReader):
             if time.monotonic() > self._deadline:
                 raise _OutOfTimeError
             release = self._reader.modules(file)
-            if release is None and self._offline:  # a bisection over half a cache would give a wrong edge
+            # A bisection over half a cache would give a wrong edge.
+            if release is None and self._reader.index.settings.offline:
                 raise SourceError(file.source, f"{file.filename} is not in the cache")
             answer = test(release) if release else unreadable
             self._reader.put_away(file)
@@ -190,6 +187,16 @@ class IndexReleases(ReleaseReader):
 
     @cached_property
     def _reader(self) -> "NameReader":
+        return self._open_reader()
+
+
+@contextmanager
+def open_releases(
+    arguments: Arguments, db: Database, progress: Callable[[str], None], *, offline: bool
+) -> Iterator[IndexReleases]:
+    """The releases on the indexes that the arguments and the user's settings name."""
+
+    def open_reader() -> "NameReader":
         """Imported here, so that a log which needs no look-up loads no network library."""
         from envsolve.inputs import build_request
         from envsolve.project.jobs import settings_for
@@ -197,11 +204,14 @@ class IndexReleases(ReleaseReader):
         from envsolve.sources.index import Index
         from envsolve.sources.names import NameReader
 
-        settings = settings_for(self._arguments, self._arguments.mirrors, offline=self._offline)
-        request = build_request(Arguments(sources=self._arguments.sources), self._db)
-        index = Index(replace(settings, best_effort=True), indexes_of(request, self._db, settings))
-        self._open.callback(index.http.close)
-        return self._open.enter_context(NameReader(index))
+        settings = settings_for(arguments, arguments.mirrors, offline=offline)
+        request = build_request(Arguments(sources=arguments.sources), db)
+        index = Index(replace(settings, best_effort=True), indexes_of(request, db, settings))
+        stack.callback(index.http.close)
+        return stack.enter_context(NameReader(index))
+
+    with ExitStack() as stack:
+        yield IndexReleases(open_reader, progress)
 
 
 def _run_of(files: Sequence["File"], test: Callable[["File"], Presence], hints: list[int]) -> NameHistory | None:

@@ -4,6 +4,7 @@ PHRASES = {
     "repair-name-missing": "{name} {version} uses {missing}, which {other} {its} does not have",
     "repair-name-missing-later": "{name} {version} uses {missing} in {module}, and {other} {its} lacks it",
     "repair-import-fails": "`{step}` fails in {user} with {error}",
+    "repair-command-fails": "`{step}` fails with {error}",
     "repair-machine-lacks": "`{step}` needs something of the machine, not of a package: {error}",
     "repair-goes-along": "conda must change it along with the others",
     "repair-unneeded": "nothing needs it after the other changes",
@@ -17,7 +18,7 @@ PHRASES = {
     "repair-breaks-others": "the releases of {name} that clear it break something else",
     "repair-lock-at-fault": (
         "the environment matches its lock in {folder}, so the lock must change: "
-        "lock again with --detect for this machine, or with --prove to mend an import"
+        "lock again with --detect for this machine, with --prove to mend an import, or with --prove-with for a command"
     ),
     "repair-host-unreachable": "The source {name} could not be reached, so its builds were not considered.",
 }

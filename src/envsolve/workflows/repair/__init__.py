@@ -19,10 +19,11 @@ from envsolve.model import CONDA_FORGE, Arguments, Target, because
 from envsolve.settings import Settings
 from envsolve.sources.names import NameReader
 from envsolve.workflows.inspect import user_indexes
-from envsolve.workflows.repair import commands
+from envsolve.workflows.repair import commands, proof
 from envsolve.workflows.repair.backup import Backups
 from envsolve.workflows.repair.catalog import Catalog
 from envsolve.workflows.repair.diagnosis import PrefixDiagnosis, diagnose
+from envsolve.workflows.repair.failed_command import FailedCommand
 from envsolve.workflows.repair.history import note_in_history
 from envsolve.workflows.repair.installing import Installer
 from envsolve.workflows.repair.judge import Judge
@@ -55,10 +56,11 @@ class Repair:
         self._selection = self.judge.installed
         self._locked: LockedRepair | None = None
 
-    def diagnose(self, progress: Progress) -> PrefixDiagnosis:
-        """Finds the faults. It imports every package."""
+    def diagnose(self, progress: Progress, command: str = "") -> PrefixDiagnosis:
+        """Finds the faults. It imports every package, and runs the command that has to work, if there is one."""
+        proof.check_command(command, self.prefix)
         progress(f"Checking {len(self.prefix.packages)} packages")
-        self.diagnosis = diagnose(self.judge)
+        self.diagnosis = diagnose(self.judge, command)
         return self.diagnosis
 
     def plan(self, progress: Progress, *, may_download: bool = True) -> RepairPlan:
@@ -79,7 +81,9 @@ class Repair:
                 self.diagnosis, self.judge, self._installer, self.keep, progress, may_download=may_download
             )
             self._plan = replace(found, commands=commands.by_hand(found.changes, self.catalog))
-        if self._plan.unmended and not self.prefix.is_ours:
+        # A command that no release mends may be at fault itself, and would fail in a new environment too.
+        unmendable = [fault for fault, _ in self._plan.unmended if not isinstance(fault, FailedCommand)]
+        if unmendable and not self.prefix.is_ours:
             machine = self.catalog.target.args() if self.arguments.gpus or self.arguments.driver else []
             anew = commands.starting_anew(self.judge.installed, self.keep, self.catalog, machine)
             self._plan = replace(self._plan, anew=anew)
@@ -116,7 +120,7 @@ class Repair:
             self._installer.apply(self._selection, self.prefix)
             note_in_history(self.prefix, self._plan.changes)
         progress("Checking again")
-        return diagnose(_judge(replace(self.catalog, prefix=self.prefix.reread())))
+        return diagnose(_judge(replace(self.catalog, prefix=self.prefix.reread())), self.diagnosis.command)
 
     def _is_better(self, after: PrefixDiagnosis) -> bool:
         """Nothing new is wrong, and something that was wrong is not."""

@@ -11,7 +11,9 @@ from envsolve.environment.files import lost_files
 from envsolve.environment.prefix import Prefix
 from envsolve.model import Reason
 from envsolve.model.finding import Finding, KeepOne, Recreate, Reinstall
-from envsolve.workflows.repair.faults import Audited, DamagedFiles, FailedImport, Fault
+from envsolve.workflows.repair import proof
+from envsolve.workflows.repair.failed_import import FailedImport
+from envsolve.workflows.repair.faults import Audited, DamagedFiles, Fault
 from envsolve.workflows.repair.imports import ImportCheck
 from envsolve.workflows.repair.judge import Judge
 
@@ -24,6 +26,7 @@ class PrefixDiagnosis:
     """What a check of an environment found."""
 
     faults: tuple[Fault, ...] = ()
+    command: str = ""  # the user's own, if the check has run one
     failing: frozenset[str] = frozenset()  # the import statements that fail
     oddities: tuple[Reason, ...] = ()  # what is irregular and does no harm, or is the machine's to mend
 
@@ -33,8 +36,8 @@ class PrefixDiagnosis:
         return {*self.failing, *(fault.identity for fault in self.faults if not isinstance(fault, FailedImport))}
 
 
-def diagnose(judge: Judge) -> PrefixDiagnosis:
-    """Checks the environment that a judge was made for. This imports its packages."""
+def diagnose(judge: Judge, command: str = "") -> PrefixDiagnosis:
+    """Checks the environment that a judge was made for. This imports its packages, and runs the command."""
     prefix, selection = judge.catalog.prefix, judge.installed
     if prefix.find_python() is None:
         return PrefixDiagnosis(
@@ -46,11 +49,14 @@ def diagnose(judge: Judge) -> PrefixDiagnosis:
             damaged.append(DamagedFiles(finding))
         else:
             harmless.append(DamagedFiles(finding))
-    imports = ImportCheck(prefix, selection, judge).run()
-    faults = (*damaged, *judge.faults(selection), *imports.faults)
+    import_check = ImportCheck(prefix, selection, judge)
+    imports = import_check.run()
+    faults = (*damaged, *judge.faults(selection), *imports.faults, *proof.faults_of(command, import_check))
     at_fault = {name for fault in faults for name in fault.parties}
     oddities = [oddity.reason for oddity in harmless if at_fault.isdisjoint(oddity.parties)]
-    return PrefixDiagnosis(faults=faults, failing=frozenset(imports.failing), oddities=(*oddities, *imports.oddities))
+    return PrefixDiagnosis(
+        faults=faults, command=command, failing=frozenset(imports.failing), oddities=(*oddities, *imports.oddities)
+    )
 
 
 def _of_files(prefix: Prefix, judge: Judge) -> Iterator[Finding]:

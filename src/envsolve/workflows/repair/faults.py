@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum
 from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from envsolve.model import Reason, because
 from envsolve.model.finding import Finding, KeepOne, Reinstall, Require, Uninstall
 from envsolve.model.versions import parse
-from envsolve.names import Presence, is_stdlib
 from envsolve.verify.imports import StepFailure
-from envsolve.workflows.repair.functions import uses_in_functions
 from envsolve.workflows.repair.selection import Member, ReleaseSelection
 
 if TYPE_CHECKING:
@@ -40,6 +39,7 @@ class Effort(Enum):
     NONE = 0  # its version says so
     READING = 1  # a few requests to the index
     TRIAL = 2  # it must be installed in a copy of the environment
+    RUN = 3  # and the user's command must be run there
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,13 @@ class MoveOption:
     doubt: float = 0  # how much later than its cost suggests this is worth looking into
     until: datetime | None = None  # a release of this time is likely to do, so trials start there
     instead_of: tuple[str, ...] = ()  # the key of a package that this one takes the place of
+    within: SpecifierSet | None = None  # the releases that are known to be the ones to try
+
+    def reaches(self, released: datetime | None) -> bool:
+        """Whether a release of this date is as far as `until`, or further."""
+        if self.until is None or released is None:
+            return False
+        return (released > self.until) == (self.way is Way.NEWER)
 
 
 @dataclass(frozen=True)
@@ -224,94 +231,13 @@ def _keeping_one(keys: tuple[str, ...]) -> Iterator[ResetOption]:
         yield ResetOption(remove=tuple(key for key in keys if key != kept), again=(kept,))
 
 
-@dataclass(frozen=True)
-class Absent:
-    """The name that an import failed for."""
-
-    name: str  # in full: huggingface_hub.cached_download
-    module: str  # the start of it that has to be a module
-    provider: str  # the package that ought to have it; empty if that is Python, or nobody knows
-    user_module: str  # the module that asks for it; empty if that is not in site-packages
-    in_function: bool = False  # it is missed only when a function is called, and not by an import
-
-
 @dataclass(frozen=True, kw_only=True)
-class FailedImport(Fault):
-    """An import that was seen to fail. It is taken to fail wherever its suspects are as they were then."""
+class FailedStep(Fault):
+    """An import or a command that was seen to fail. It may take a trial to tell whether a release clears it."""
 
     failure: StepFailure
-    package: str  # whose import it was
-    user: str  # whose code was running
-    suspects: Mapping[str, Member | None]  # the likeliest first, each as it was; None for one that was absent
-    absent: Absent | None = None
     tried: dict[Member, bool] = field(default_factory=dict, compare=False)  # whether it still failed with each
-    id = "import"
 
-    @property
-    def identity(self) -> Hashable:
-        return self.id, self.user, self.absent.name if self.absent else self.failure.error
-
-    @property
-    def reason(self) -> Reason:
-        user = self.suspects.get(self.user)
-        provider = self.suspects.get(self.absent.provider) if self.absent else None
-        if self.absent and user and provider:
-            facts = {"version": user.version, "missing": self.absent.name, "other": provider.name}
-            facts |= {"its": provider.version, "module": self.absent.user_module}
-            if self.absent.in_function:
-                return because("repair-name-missing-later", self.user, **facts)
-            return because("repair-name-missing", self.user, **facts)
-        step = self.failure.step.statement
-        return because("repair-import-fails", step=step, user=self.user, error=self.failure.error)
-
-    @property
-    def parties(self) -> tuple[str, ...]:
-        return tuple(self.suspects)
-
-    def persists(self, selection: ReleaseSelection, judge: Judge) -> bool:
-        now = ((selection.find(name), then) for name, then in self.suspects.items())
-        return all(member == then or (member and self._fails_with(member, judge)) for member, then in now)
-
-    def _fails_with(self, member: Member, judge: Judge) -> bool:
-        """False where only a trial could tell, and none has been made."""
-        if member in self.tried:
-            return self.tried[member]
-        return self._is_readable(member.name, judge) and self._reads_as_failing(member, judge)
-
-    def _is_readable(self, name: str, judge: Judge) -> bool:
-        """Whether reading a package's code shows the fault in the release that was seen to have it."""
-        if self.absent is None or name not in (self.absent.provider, self.user):
-            return False
-        then = self.suspects[name]
-        if then is None:  # a package may supply a module that Python has dropped without having a file of its name
-            return not is_stdlib(self.absent.module)
-        return self._reads_as_failing(then, judge)
-
-    def _reads_as_failing(self, member: Member, judge: Judge) -> bool:
-        assert self.absent
-        if (modules := judge.catalog.modules(member)) is None:
-            return False
-        if member.name == self.absent.provider:
-            return modules.has(self.absent.name, self.absent.module) is Presence.NO
-        module = self.absent.user_module
-        uses = uses_in_functions(modules, module) if self.absent.in_function else modules.uses(module).uses
-        return any(f"{use.name}.".startswith(f"{self.absent.name}.") for use in uses)
-
-    def options(self, selection: ReleaseSelection, judge: Judge) -> Iterator[Option]:
-        for rank, name in enumerate(self.suspects):
-            effort = Effort.READING if self._is_readable(name, judge) else Effort.TRIAL
-            doubt = 0.3 * (rank + 1) if effort is Effort.TRIAL else 0
-            own, other = self._dates(name, judge)
-            if own is None or other is None or own == other:
-                yield from (MoveOption(name, way, effort, doubt) for way in Way)
-                continue
-            way = Way.OLDER if own > other else Way.NEWER
-            yield MoveOption(name, way, effort, doubt, until=other)
-            if effort is Effort.READING or rank == 0:
-                yield MoveOption(name, way.opposite, effort, doubt + (1 if effort is Effort.TRIAL else 0.3))
-
-    def _dates(self, name: str, judge: Judge) -> list[datetime | None]:
-        """When a suspect was released, and when the package that it fails with was."""
-        other = next((one for one in self.suspects if one != name), "") if name == self.user else self.user
-        members = (self.suspects[name], self.suspects.get(other))
-        return [judge.catalog.released(member) if member else None for member in members]
+    @abstractmethod
+    def seems_to_fail_with(self, member: Member, move: MoveOption, judge: Judge) -> bool:
+        """The best guess for a release that cannot be tried."""

@@ -15,7 +15,7 @@ from envsolve.explain.missing import find_missing_names
 from envsolve.model import PYTHON, Reason, because
 from envsolve.names import MissingName, Site, find_missing, installed_site, is_stdlib
 from envsolve.verify.imports import Step, StepFailure, StepRunner
-from envsolve.workflows.repair.faults import Absent, FailedImport
+from envsolve.workflows.repair.failed_import import Absent, FailedImport
 from envsolve.workflows.repair.functions import missing_in_functions, was_there
 from envsolve.workflows.repair.judge import Judge
 from envsolve.workflows.repair.selection import ReleaseSelection, installed_at
@@ -50,7 +50,7 @@ class ImportCheck:
         """The faults, each once though it may stop many imports."""
         if not self.prefix.sites:
             return Imported()
-        unread = {f"import {_module_at(missing.use.path)}": missing.user for missing in self._missing_names}
+        unread = {f"import {module_at(missing.use.path)}": missing.user for missing in self._missing_names}
         own = {f"import {', '.join(modules)}": name for name, modules in self._modules.items() if modules}
         packages = unread | own
         result, faults = Imported(), dict[Hashable, FailedImport]()
@@ -157,7 +157,7 @@ class ImportCheck:
 
     def _read_faults(self, failure: StepFailure) -> Iterator[FailedImport]:
         for missing in self._missing_names:
-            if failure.step.statement == f"import {_module_at(missing.use.path)}" and missing.provider != PYTHON:
+            if failure.step.statement == f"import {module_at(missing.use.path)}" and missing.provider != PYTHON:
                 yield self._of_missing(missing, failure)
 
     def _faults_in_functions(self) -> Iterator[FailedImport]:
@@ -173,17 +173,17 @@ class ImportCheck:
 
     def _of_missing(self, missing: MissingName, failure: StepFailure, *, in_function: bool = False) -> FailedImport:
         module = min(missing.missing, missing.use.module, key=len)
-        absent = Absent(missing.missing, module, missing.provider, _module_at(missing.use.path), in_function)
+        absent = Absent(missing.missing, module, missing.provider, module_at(missing.use.path), in_function)
         suspects = {name: self.selection.find(name) for name in (missing.provider, missing.user)}
         return FailedImport(failure=failure, package=missing.user, user=missing.user, suspects=suspects, absent=absent)
 
     def _fault(self, failure: StepFailure, package: str) -> FailedImport:
-        frames = [_module_at(path) for path in traceback.frames(failure.log)]
+        frames = [module_at(path) for path in traceback.frames(failure.log)]
         absent = self._absent(failure)
         provider = absent.provider if absent else ""
         # The innermost frame may be the provider's own `__getattr__`.
-        frames = [module for module in frames if self._owner(module) not in ("", provider)] or frames
-        passed = [name for name in dict.fromkeys([*map(self._owner, frames), package]) if name]
+        frames = [module for module in frames if self.owner(module) not in ("", provider)] or frames
+        passed = [name for name in dict.fromkeys([*map(self.owner, frames), package]) if name]
         user = passed[0]
         if absent is None or user == provider:
             names = self._suspects(failure, passed)
@@ -199,7 +199,7 @@ class ImportCheck:
         missing = next(iter(find_missing_names(Log(failure.error))), None)
         if missing is None or missing.circular:
             return None
-        provider = self._owner(missing.module)
+        provider = self.owner(missing.module)
         if not provider and (known := self.db.module_map.requirement(missing.module)):
             provider = known.name
         return Absent(missing.dotted, missing.module, provider, "")
@@ -224,7 +224,7 @@ class ImportCheck:
         own = self.prefix.distributions.get(name)
         return installed_at(own) if own else 0
 
-    def _owner(self, module: str) -> str:
+    def owner(self, module: str) -> str:
         """The package that has a module, or else the nearest package above it."""
         while module:
             owner = self._site.owner(module)
@@ -241,5 +241,6 @@ class ImportCheck:
         return {module: name for name, modules in self._modules.items() for module in modules}
 
 
-def _module_at(path: str) -> str:
+def module_at(path: str) -> str:
+    """The dotted name of the file at a path from site-packages."""
     return path.partition(".")[0].removesuffix("/__init__").replace("/", ".")

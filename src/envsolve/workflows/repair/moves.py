@@ -6,16 +6,17 @@ from dataclasses import replace
 from datetime import datetime
 
 from envsolve.model import Runtime
+from envsolve.model.versions import admits
 from envsolve.solve.loop.probing import first_that
 from envsolve.sources.series import series_of
 from envsolve.workflows.repair.changes import Costs
-from envsolve.workflows.repair.faults import Effort, FailedImport, Fault, MoveOption, Way
+from envsolve.workflows.repair.faults import Effort, FailedStep, Fault, MoveOption, Way
 from envsolve.workflows.repair.selection import CONDA, Member, ReleaseSelection
 
 MOST_CANDIDATES = 6  # releases of one package that seem to do and then turn out not to be installable
 MOST_READ = 12  # releases that are read one by one, where striding has found none
 
-StillFails = Callable[[FailedImport, ReleaseSelection, Member], bool]  # tries an import with one member changed
+StillFails = Callable[[FailedStep, ReleaseSelection, Member, MoveOption], bool]  # tries it with one member changed
 Clears = Callable[[Member], bool]
 
 
@@ -63,9 +64,9 @@ class Mover:
             self.progress(f"Looking at other releases of {key.removeprefix(CONDA)}")
 
         def clears(member: Member) -> bool:
-            if move.effort is Effort.TRIAL and isinstance(fault := to_clear[-1], FailedImport):
+            if move.effort in (Effort.TRIAL, Effort.RUN) and isinstance(fault := to_clear[-1], FailedStep):
                 if member not in fault.tried:
-                    fault.tried[member] = self.still_fails(fault, selection, member)
+                    fault.tried[member] = self.still_fails(fault, selection, member, move)
             changed = selection.changed(put=[member])
             return not any(fault.persists(changed, self.judge) for fault in reversed(to_clear))
 
@@ -122,6 +123,8 @@ class Mover:
         offers = self.catalog.offers(key, selection, root)
         if current:
             offers = [offer for offer in offers if self._lies_beyond(offer, current, move.way)]
+        if move.within is not None:
+            offers = [offer for offer in offers if admits(move.within, offer.release)]
         # A channel has many builds of a release. The newest stands for all that are for the same runtime.
         offers = list({(offer.version, _runtime(offer)): offer for offer in offers}.values())
         offers.sort(key=lambda offer: (offer.release, root is not None and _runtime(offer) == root.runtime))
@@ -142,19 +145,20 @@ class Mover:
             return next(filter(clears, candidates), None)
         if move.effort is Effort.READING:  # a stride may pass over a short run of releases
             return first_that(candidates, clears) or next(filter(clears, candidates[:MOST_READ]), None)
+        if move.effort is Effort.RUN and move.until is None:
+            return first_that(candidates, clears)
         last = len(candidates) - 1
         likely = next((place for place, member in enumerate(candidates) if self._is_of_the_time(member, move)), last)
         failed = -1
-        for place in (likely, last):
+        # A command has many suspects, so one run has to do for clearing each.
+        for place in (likely,) if move.effort is Effort.RUN else (likely, last):
             if clears(candidates[place]):
                 return candidates[bisect_left(candidates, True, failed + 1, place, key=clears)]
             failed = place
         return None
 
     def _is_of_the_time(self, member: Member, move: MoveOption) -> bool:
-        if move.until is None or (released := self.catalog.released(member)) is None:
-            return False
-        return (released > move.until) == (move.way is Way.NEWER)
+        return move.until is not None and move.reaches(self.catalog.released(member))
 
     def _with_member(self, selection: ReleaseSelection, member: Member) -> ReleaseSelection | None:
         """The selection with this release, and what must come or go along with it; None if conda finds no way."""

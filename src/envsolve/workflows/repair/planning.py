@@ -8,7 +8,8 @@ from pathlib import Path
 from envsolve.model import Reason, because
 from envsolve.workflows.repair.changes import Costs, PlannedChange, change_of
 from envsolve.workflows.repair.diagnosis import PrefixDiagnosis
-from envsolve.workflows.repair.faults import DamagedFiles, FailedImport, Fault
+from envsolve.workflows.repair.failed_import import FailedImport
+from envsolve.workflows.repair.faults import DamagedFiles, FailedStep, Fault
 from envsolve.workflows.repair.installing import Installer
 from envsolve.workflows.repair.judge import Judge
 from envsolve.workflows.repair.moves import Mover
@@ -65,7 +66,7 @@ class _Planner:
                 continue
             if self.trial.may_try(dated):
                 self.progress("Trying the changes in a copy")
-                self.tried[dated] = not self.trial.imports(dated).faults
+                self.tried[dated] = not self.trial.faults(dated)
             if self.tried.get(dated, True):
                 selection = dated
         return selection
@@ -81,11 +82,11 @@ class _Planner:
         return None
 
     def _learn_from(self, selection: ReleaseSelection, tolerated: Collection[Hashable]) -> bool:
-        """Tries a selection. True if an import fails there that is not tolerated."""
+        """Tries a selection. True if an import or the command fails there that is not tolerated."""
         if selection == self.search.judge.installed:
             return False
         self.progress("Trying the changes in a copy")
-        faults = [fault for fault in self.trial.imports(selection).faults if fault.identity not in tolerated]
+        faults = [fault for fault in self.trial.faults(selection) if fault.identity not in tolerated]
         self.seen += faults
         self.tried[selection] = not faults
         return bool(faults)
@@ -117,11 +118,12 @@ def plan_repair(
     may_download: bool,
 ) -> tuple[RepairPlan, ReleaseSelection]:
     """The smallest repair that was found, and the selection that it leads to. `keep` has the keys that must stay."""
-    with closing(Trial(judge, installer, progress, may_download=may_download)) as trial:
-        search = Search(Mover(Costs(judge, keep), trial.still_fails, progress))
+    costs = Costs(judge, keep)
+    with closing(Trial(costs, installer, diagnosis.command, progress, may_download=may_download)) as trial:
+        search = Search(Mover(costs, trial.still_fails, progress))
         seen: list[Fault] = [fault for fault in diagnosis.faults if isinstance(fault, DamagedFiles)]
         # Copies, since each notes its trials, and an earlier plan's were guesses.
-        seen += [replace(fault, tried={}) for fault in diagnosis.faults if isinstance(fault, FailedImport)]
+        seen += [replace(fault, tried={}) for fault in diagnosis.faults if isinstance(fault, FailedStep)]
         planner = _Planner(diagnosis=diagnosis, search=search, trial=trial, progress=progress, seen=seen)
         selection, left = planner.best()
     changes = [

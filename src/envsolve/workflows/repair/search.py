@@ -10,11 +10,14 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from envsolve.model import Reason, because
-from envsolve.workflows.repair.faults import FailedImport, Fault, MoveOption, Option, ResetOption
+from envsolve.workflows.repair.failed_command import FailedCommand
+from envsolve.workflows.repair.failed_import import FailedImport
+from envsolve.workflows.repair.faults import FailedStep, Fault, MoveOption, Option, ResetOption
 from envsolve.workflows.repair.moves import Mover
 from envsolve.workflows.repair.selection import CONDA, ReleaseSelection
 
 MOST_STEPS = 400  # options that one search follows
+MOST_STEPS_TO_SETTLE = 30
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,20 @@ class Search:
 
         Faults whose identities are `tolerated` do not count. None if no such selection is found.
         """
+        return self._cheapest_from(self.judge.installed, seen, tolerated, MOST_STEPS)
+
+    def settled(self, selection: ReleaseSelection, before: ReleaseSelection) -> ReleaseSelection | None:
+        """A selection with what must move along with its change, so that the judge finds no more than `before`."""
+        tolerated = {fault.identity for fault in self.judge.faults(before)}
+        return self._cheapest_from(selection, (), tolerated, MOST_STEPS_TO_SETTLE)
+
+    def _cheapest_from(
+        self, start: ReleaseSelection, seen: Sequence[Fault], tolerated: Collection[Hashable], most_steps: int
+    ) -> ReleaseSelection | None:
         queue: list[tuple[float, int, _Node, tuple[Fault, Option] | None]] = []
-        heapq.heappush(queue, (0, next(self._order), _Node(self.judge.installed), None))
+        heapq.heappush(queue, (0, next(self._order), _Node(start), None))
         visited, steps = set(), 0
-        while queue and steps < MOST_STEPS:
+        while queue and steps < most_steps:
             cost, _, node, step = heapq.heappop(queue)
             if step is not None:
                 steps += 1
@@ -57,12 +70,13 @@ class Search:
         return None
 
     def faults(self, selection: ReleaseSelection, seen: Sequence[Fault]) -> Iterator[Fault]:
-        """A selection's faults, the imports last: clearing the others often clears those too."""
-        yield from (f for f in seen if not isinstance(f, FailedImport) and f.persists(selection, self.judge))
+        """A selection's faults, the imports and the command last: clearing the others often clears those too."""
+        yield from (f for f in seen if not isinstance(f, FailedStep) and f.persists(selection, self.judge))
         yield from self.judge.faults(selection)
         imports = [fault for fault in seen if isinstance(fault, FailedImport)]
         imports.sort(key=lambda fault: fault.absent is None)  # a missing name is cleared by reading, with no trial
         yield from (fault for fault in imports if fault.persists(selection, self.judge))
+        yield from (f for f in seen if isinstance(f, FailedCommand) and f.persists(selection, self.judge))
 
     def _least(self, option: Option, node: _Node) -> float:
         """The least that an option can add to a node's cost."""

@@ -1,6 +1,7 @@
 """Tries a selection in a copy of the environment, whose files are hard links to the user's own."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -8,28 +9,32 @@ from tempfile import mkdtemp
 
 from envsolve.environment.prefix import Prefix
 from envsolve.errors import InputError, SystemFailureError
-from envsolve.workflows.repair import backup
-from envsolve.workflows.repair.faults import FailedImport
-from envsolve.workflows.repair.imports import ImportCheck, Imported
+from envsolve.workflows.repair import backup, proof
+from envsolve.workflows.repair.changes import Costs
+from envsolve.workflows.repair.faults import FailedStep, MoveOption
+from envsolve.workflows.repair.imports import ImportCheck
 from envsolve.workflows.repair.installing import Installer
-from envsolve.workflows.repair.judge import Judge
+from envsolve.workflows.repair.moves import Mover
+from envsolve.workflows.repair.search import Search
 from envsolve.workflows.repair.selection import Member, ReleaseSelection
 
 LARGEST_DOWNLOAD = 300_000_000  # bytes for one trial; a larger release is fetched only once it is in the plan
 MOST_PROBES = 40  # single releases that one repair tries
+_PYTHON_SCRIPT = re.compile(rb"#!.*python|#!/bin/sh\n'''exec'")  # the second is for a path that is long, or has spaces
 
 
 class Trial:
     """The copy is made when it is first needed. Close this to delete it."""
 
     def __init__(
-        self, judge: Judge, installer: Installer, progress: Callable[[str], None], *, may_download: bool
+        self, costs: Costs, installer: Installer, command: str, progress: Callable[[str], None], *, may_download: bool
     ) -> None:
         """Without `may_download` nothing is tried, and dates stand in for the trials."""
         self.may_download = may_download
         self.has_guessed = False
-        self.judge, self.installer, self.progress = judge, installer, progress
-        self.original = judge.catalog.prefix
+        self.judge, self.installer, self.progress = costs.judge, installer, progress
+        self.command, self.keep = command, costs.keep
+        self.original = self.judge.catalog.prefix
         self._folder: Path | None = None
         self._probes = 0
 
@@ -45,38 +50,38 @@ class Trial:
         new = (member for member in selection if not member.is_installed)
         return sum(map(self.judge.catalog.size, new)) <= LARGEST_DOWNLOAD
 
-    def imports(self, selection: ReleaseSelection) -> Imported:
-        """What importing every package shows, once a selection is installed."""
-        return ImportCheck(self._holding(selection), selection, self.judge).run()
+    def faults(self, selection: ReleaseSelection) -> list[FailedStep]:
+        """What importing every package and running the user's command show, once a selection is installed."""
+        check = ImportCheck(self._holding(selection), selection, self.judge)
+        return [*check.run().faults, *proof.faults_of(self.command, check)]
 
-    def still_fails(self, fault: FailedImport, selection: ReleaseSelection, member: Member) -> bool:
-        """Whether an import fails in the same way with one member changed. Another error is a fault of its own."""
-        catalog = self.judge.catalog
+    def still_fails(self, fault: FailedStep, selection: ReleaseSelection, member: Member, move: MoveOption) -> bool:
+        """Whether a step fails in the same way with one member changed. Another error is a fault of its own."""
+        catalog, step = self.judge.catalog, fault.failure.step
         ready = catalog.with_file(member, self.judge.root(selection))
         if ready is None or self._probes >= MOST_PROBES:
             return True
         changed = catalog.solved_with(ready, selection, ()) if ready.is_conda else selection.changed(put=[ready])
+        if changed and step.command:
+            changed = self._settled(changed, selection, ready)
         if changed is None:
             return False  # releases this far away do not fit, so the search must look nearer
         if not self.may_try(changed):
             self.has_guessed = True
-            return not self._is_of_the_others_time(fault, ready)
+            return fault.seems_to_fail_with(ready, move, self.judge)
         self._probes += 1
         self.progress(f"Trying {member.name} {member.version} in a copy")
         try:
-            prefix = self._holding(changed)
+            check = ImportCheck(self._holding(changed), changed, self.judge)
         except SystemFailureError:  # an old release that no longer builds or installs
             return False
-        failure = ImportCheck(prefix, changed, self.judge).failure_of(fault.failure.step.statement)
+        failure = proof.failure_of(step.command, check) if step.command else check.failure_of(step.statement)
         return failure is not None and failure.repeats(fault.failure)
 
-    def _is_of_the_others_time(self, fault: FailedImport, member: Member) -> bool:
-        """The best guess for a release that cannot be tried: whether the move reaches the failing code's date."""
-        releases = (member, fault.suspects[member.name], fault.suspects.get(fault.user))
-        new, old, other = (self.judge.catalog.released(release) if release else None for release in releases)
-        if new is None or old is None or other is None or old == other:
-            return False
-        return (new <= other) != (old <= other)
+    def _settled(self, changed: ReleaseSelection, before: ReleaseSelection, moved: Member) -> ReleaseSelection | None:
+        """A command runs much code, and an unmet requirement would stop it before it comes to its own fault."""
+        costs = Costs(self.judge, {*self.keep, moved.key})
+        return Search(Mover(costs, self.still_fails, lambda _: None)).settled(changed, before)
 
     def _holding(self, selection: ReleaseSelection) -> Prefix:
         self.installer.fetch(selection)
@@ -92,6 +97,8 @@ class Trial:
         if not all(site.is_relative_to(copy.path) for site in copy.sites):
             raise InputError(f"{self.original.path} reaches its site-packages by a link, so it cannot be copied")
         self.installer.apply(selection, copy, is_copy=True)
+        if self.command:
+            _start_with_active_python(copy.python.parent)
         return copy.reread()
 
     def _place(self) -> Path:
@@ -101,3 +108,17 @@ class Trial:
         if scratch.stat().st_dev == self.original.path.stat().st_dev or not os.access(self.original.path, os.W_OK):
             return scratch
         return self.original.path
+
+
+def _start_with_active_python(folder: Path) -> None:
+    """A script such as pytest names the user's own Python in its first line. In a copy, it must start the copy's."""
+    for script in folder.iterdir():
+        if script.is_symlink() or not script.is_file():
+            continue
+        with script.open("rb") as file:
+            is_pythons = _PYTHON_SCRIPT.match(file.read(1000)) is not None
+        if is_pythons:
+            content = b"#!/usr/bin/env python\n" + script.read_bytes()
+            script.unlink()  # it is a link to the user's own file
+            script.write_bytes(content)
+            script.chmod(0o755)

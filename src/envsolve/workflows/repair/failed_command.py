@@ -1,0 +1,100 @@
+"""The user's command fails. Its error may name no package, so this lists the moves to try, the likeliest first."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from envsolve.explain import PrefixContents, bounds_that_mend
+from envsolve.model import Reason, because
+from envsolve.sources.series import series_of
+from envsolve.workflows.explain import IndexReleases
+from envsolve.workflows.repair.faults import Effort, FailedStep, MoveOption, Option, Way
+from envsolve.workflows.repair.judge import Judge
+from envsolve.workflows.repair.selection import CONDA, Member, ReleaseSelection
+
+MOST_PASSED = 4  # packages of the traceback that are looked into, from the innermost
+MOST_CALLED = 6  # packages that the user's own code imports
+# Each move costs runs of the command, so the weaker leads wait until the stronger ones have been followed.
+_DOUBT_OF_A_DATE = 1.0
+_DOUBT_OF_A_GUESS = 1.3
+_EACH_LEAD = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailedCommand(FailedStep):
+    """Any package may be at fault, so it is known to fail only in the selections in which it was run."""
+
+    seen_in: ReleaseSelection
+    contents: PrefixContents  # of the environment that held that selection
+    passed: Mapping[str, Sequence[str]]  # the traceback's packages from the innermost, with what their files import
+    called: Sequence[str]  # the packages that the user's own code imports
+    is_the_machines: bool  # it lacks a GPU, a network or a system library, which no package would mend
+    id = "command"
+
+    @property
+    def identity(self) -> Hashable:
+        return self.id
+
+    @property
+    def reason(self) -> Reason:
+        facts = {"command": self.failure.step.command, "error": self.failure.error}
+        if self.is_the_machines:
+            return because("repair-machine-lacks", step=facts["command"], error=facts["error"])
+        if self.passed:
+            return because("repair-import-fails", step=facts["command"], user=self.parties[0], error=facts["error"])
+        return because("repair-command-fails", step=facts["command"], error=facts["error"])
+
+    @property
+    def parties(self) -> tuple[str, ...]:
+        return tuple(self.passed)
+
+    def persists(self, selection: ReleaseSelection, judge: Judge) -> bool:
+        return all(now and self.tried.get(now) for _, now in self.seen_in.differences(selection))
+
+    def seems_to_fail_with(self, member: Member, move: MoveOption, judge: Judge) -> bool:
+        if move.within is not None:
+            return False
+        return not move.reaches(judge.catalog.released(member))
+
+    def options(self, selection: ReleaseSelection, judge: Judge) -> Iterator[Option]:
+        if self.is_the_machines:
+            return
+        yield from self._explained(judge)
+        for rank, move in enumerate(self._back_to_a_date(judge)):
+            yield replace(move, doubt=_DOUBT_OF_A_DATE + rank * _EACH_LEAD)
+        guesses = dict.fromkeys([*self.parties[:MOST_PASSED], *self.called[:MOST_CALLED]])
+        for rank, name in enumerate(guesses):
+            yield from (MoveOption(name, way, Effort.RUN, _DOUBT_OF_A_GUESS + rank * _EACH_LEAD) for way in Way)
+
+    def _explained(self, judge: Judge) -> Iterator[MoveOption]:
+        """The releases that explain would ask for."""
+        releases = IndexReleases(lambda: judge.catalog.names, lambda _: None)
+        for name, bound in bounds_that_mend(self.failure.log, judge.db, self.contents, releases).items():
+            yield from (MoveOption(name, way, Effort.RUN, within=bound) for way in Way)
+
+    def _back_to_a_date(self, judge: Judge) -> Iterator[MoveOption]:
+        """What a package of the traceback works with, and has moved on since that came out, goes back to then."""
+        leads: dict[str, tuple[tuple[int, bool], datetime]] = {}
+        for place, package in enumerate(self.parties[:MOST_PASSED]):
+            user = self.seen_in.find(package)
+            day = judge.catalog.released(user) if user else None
+            if user is None or day is None:
+                continue
+            declared = [member.name for member in judge.providers(self.seen_in).get(user, ())]
+            # The packages that it called, those that its failing files import, and then all that it needs.
+            for closeness, names in enumerate([self.parties[:place], self.passed[package], declared]):
+                for name in names:
+                    now = self.seen_in.find(name)
+                    if now and name not in leads and (then := self._release_of(day, now, judge)):
+                        leads[name] = (closeness, then.release.major == now.release.major), day
+        for name, (_, day) in sorted(leads.items(), key=lambda lead: lead[1][0]):
+            yield MoveOption(name, Way.OLDER, Effort.RUN, until=day)
+
+    def _release_of(self, day: datetime, member: Member, judge: Judge) -> Member | None:
+        """The release of a package that was current on a day; None unless it is of an older series than `member`."""
+        if member.name.startswith(CONDA):
+            return None
+        offers = judge.catalog.offers(member.name, self.seen_in, judge.root(self.seen_in))
+        out = [offer for offer in offers if offer.file and offer.file.uploaded and offer.file.uploaded <= day]
+        then = out[-1] if out else next(iter(offers), None)  # this Python may have no wheel of that time
+        return then if then and series_of(then.release) < series_of(member.release) else None
