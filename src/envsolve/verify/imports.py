@@ -21,7 +21,8 @@ from envsolve.verify import applies, general, run_check
 _NO_NETWORK = ("URLError", "ConnectionError", "ConnectError", "gaierror")  # of urllib, requests, httpx and socket
 _NO_GPU = (*NO_DRIVER, "No CUDA GPUs", "driver version is insufficient", "InsufficientDriver", "0 active drivers")
 _SYSTEM_LIBRARY = re.compile(r"(lib[\w+.-]+\.so[\d.]*): cannot open shared object")
-_CHANGEABLE = re.compile(r"0x[0-9a-f]+|\btmp\w{8}\b|[\d.]+")  # addresses, temporary names and numbers
+# The module of an exception's class, addresses, temporary names and numbers.
+_CHANGEABLE = re.compile(r"^(\w+\.)+|0x[0-9a-f]+|\btmp\w{8}\b|[\d.]+")
 _MARK = "envsolve-step "  # printed with a step's number before it runs
 _TOO_SLOW = "it did not finish in time"
 

@@ -1,7 +1,7 @@
 """The user's command fails. Its error may name no package, so this lists the moves to try, the likeliest first."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from envsolve.explain import PrefixContents, bounds_that_mend
@@ -16,8 +16,11 @@ MOST_PASSED = 4  # packages of the traceback that are looked into, from the inne
 MOST_CALLED = 6  # packages that the user's own code imports
 # Each move costs runs of the command, so the weaker leads wait until the stronger ones have been followed.
 _DOUBT_OF_A_DATE = 1.0
-_DOUBT_OF_A_GUESS = 1.3
-_EACH_LEAD = 0.02
+_DOUBT_OF_A_GUESS = 1.6
+_DOUBT_OF_ANOTHER_ERROR = 3.0
+_EACH_STEP = 0.2  # away from the failing code
+_EACH_PLACE = 0.02  # in a list
+_SAME_MAJOR = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +52,15 @@ class FailedCommand(FailedStep):
         return tuple(self.passed)
 
     def persists(self, selection: ReleaseSelection, judge: Judge) -> bool:
-        return all(now and self.tried.get(now) for _, now in self.seen_in.differences(selection))
+        return any(self._is_as_bad(selection, failed) for failed in (self.seen_in, *self.failed_in))
+
+    def _is_as_bad(self, selection: ReleaseSelection, failed: ReleaseSelection) -> bool:
+        """Whether it differs from a selection that failed only by releases that are known not to help."""
+        return all(now and self.failed_with(now, then) for then, now in failed.differences(selection))
+
+    def doubt_after(self, member: Member) -> float:
+        """Another error may be the next fault. More often the release is too far off, and stops the command sooner."""
+        return _DOUBT_OF_ANOTHER_ERROR if member in self.fails_otherwise else 0
 
     def seems_to_fail_with(self, member: Member, move: MoveOption, judge: Judge) -> bool:
         if move.within is not None:
@@ -60,11 +71,10 @@ class FailedCommand(FailedStep):
         if self.is_the_machines:
             return
         yield from self._explained(judge)
-        for rank, move in enumerate(self._back_to_a_date(judge)):
-            yield replace(move, doubt=_DOUBT_OF_A_DATE + rank * _EACH_LEAD)
+        yield from self._back_to_a_date(judge)
         guesses = dict.fromkeys([*self.parties[:MOST_PASSED], *self.called[:MOST_CALLED]])
         for rank, name in enumerate(guesses):
-            yield from (MoveOption(name, way, Effort.RUN, _DOUBT_OF_A_GUESS + rank * _EACH_LEAD) for way in Way)
+            yield from (MoveOption(name, way, Effort.RUN, _DOUBT_OF_A_GUESS + rank * _EACH_PLACE) for way in Way)
 
     def _explained(self, judge: Judge) -> Iterator[MoveOption]:
         """The releases that explain would ask for."""
@@ -74,7 +84,7 @@ class FailedCommand(FailedStep):
 
     def _back_to_a_date(self, judge: Judge) -> Iterator[MoveOption]:
         """What a package of the traceback works with, and has moved on since that came out, goes back to then."""
-        leads: dict[str, tuple[tuple[int, bool], datetime]] = {}
+        listed = set()
         for place, package in enumerate(self.parties[:MOST_PASSED]):
             user = self.seen_in.find(package)
             day = judge.catalog.released(user) if user else None
@@ -82,13 +92,15 @@ class FailedCommand(FailedStep):
                 continue
             declared = [member.name for member in judge.providers(self.seen_in).get(user, ())]
             # The packages that it called, those that its failing files import, and then all that it needs.
-            for closeness, names in enumerate([self.parties[:place], self.passed[package], declared]):
+            for steps, names in enumerate([self.parties[:place], self.passed[package], declared]):
                 for name in names:
                     now = self.seen_in.find(name)
-                    if now and name not in leads and (then := self._release_of(day, now, judge)):
-                        leads[name] = (closeness, then.release.major == now.release.major), day
-        for name, (_, day) in sorted(leads.items(), key=lambda lead: lead[1][0]):
-            yield MoveOption(name, Way.OLDER, Effort.RUN, until=day)
+                    if now and name not in listed and (then := self._release_of(day, now, judge)):
+                        listed.add(name)
+                        doubt = _DOUBT_OF_A_DATE + steps * _EACH_STEP + place * _EACH_PLACE
+                        if then.release.major == now.release.major:
+                            doubt += _SAME_MAJOR
+                        yield MoveOption(name, Way.OLDER, Effort.RUN, doubt, until=day)
 
     def _release_of(self, day: datetime, member: Member, judge: Judge) -> Member | None:
         """The release of a package that was current on a day; None unless it is of an older series than `member`."""

@@ -70,6 +70,8 @@ class FailedImport(FailedStep):
         """False where only a trial could tell, and none has been made."""
         if member in self.tried:
             return self.tried[member]
+        if self.failed_with(member, self.suspects.get(member.name)):
+            return True
         return self._is_readable(member.name, judge) and self._reads_as_failing(member, judge)
 
     def _is_readable(self, name: str, judge: Judge) -> bool:

@@ -100,6 +100,10 @@ class Fault(ABC):
     def options(self, selection: ReleaseSelection, judge: Judge) -> Iterator[Option]:
         """The changes that might clear it."""
 
+    def doubt_after(self, member: Member) -> float:
+        """How much later than its cost suggests a move to this release is worth going on from."""
+        return 0
+
 
 @dataclass(frozen=True)
 class UnmetNeed(Fault):
@@ -237,6 +241,15 @@ class FailedStep(Fault):
 
     failure: StepFailure
     tried: dict[Member, bool] = field(default_factory=dict, compare=False)  # whether it still failed with each
+    failed_in: set[ReleaseSelection] = field(default_factory=set, compare=False)  # the trials in which it did
+    fails_otherwise: set[Member] = field(default_factory=set, compare=False)  # the releases that gave another error
+
+    def failed_with(self, member: Member, then: Member | None) -> bool:
+        """Whether it failed with a release, or with one on each side of that. `then` is one with which it failed."""
+        if member in self.tried or then is None:
+            return self.tried.get(member, False)
+        failed = [then.release, *(one.release for one, fails in self.tried.items() if fails and one.key == member.key)]
+        return min(failed) < member.release < max(failed)
 
     @abstractmethod
     def seems_to_fail_with(self, member: Member, move: MoveOption, judge: Judge) -> bool:

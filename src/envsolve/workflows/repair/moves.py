@@ -15,6 +15,7 @@ from envsolve.workflows.repair.selection import CONDA, Member, ReleaseSelection
 
 MOST_CANDIDATES = 6  # releases of one package that seem to do and then turn out not to be installable
 MOST_READ = 12  # releases that are read one by one, where striding has found none
+MOST_FURTHER = 2
 
 StillFails = Callable[[FailedStep, ReleaseSelection, Member, MoveOption], bool]  # tries it with one member changed
 Clears = Callable[[Member], bool]
@@ -74,6 +75,7 @@ class Mover:
         for _ in range(MOST_CANDIDATES):
             if (found := self._nearest(candidates, clears, move)) is None:
                 return None
+            found = _without_doubt(found, candidates, clears, to_clear[-1])
             best = _last_patch(found, candidates, selection.members.get(key), clears)
             if (member := self.catalog.with_file(best, root)) and (moved := self._with_member(selection, member)):
                 return moved
@@ -199,6 +201,14 @@ def _runtime(member: Member) -> Runtime | None:
 
 def _last_of_each_series(offers: Sequence[Member]) -> list[Member]:
     return list({series_of(offer.release): offer for offer in offers}.values())
+
+
+def _without_doubt(found: Member, candidates: Sequence[Member], clears: Clears, fault: Fault) -> Member:
+    """Where the nearest release only changes the error, one a little further may be free of both."""
+    if not fault.doubt_after(found):
+        return found
+    further = candidates[candidates.index(found) + 1 :][:MOST_FURTHER]
+    return next((member for member in further if clears(member) and not fault.doubt_after(member)), found)
 
 
 def _last_patch(found: Member, candidates: Sequence[Member], current: Member | None, clears: Clears) -> Member:

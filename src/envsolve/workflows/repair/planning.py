@@ -8,6 +8,7 @@ from pathlib import Path
 from envsolve.model import Reason, because
 from envsolve.workflows.repair.changes import Costs, PlannedChange, change_of
 from envsolve.workflows.repair.diagnosis import PrefixDiagnosis
+from envsolve.workflows.repair.failed_command import FailedCommand
 from envsolve.workflows.repair.failed_import import FailedImport
 from envsolve.workflows.repair.faults import DamagedFiles, FailedStep, Fault
 from envsolve.workflows.repair.installing import Installer
@@ -130,6 +131,8 @@ def plan_repair(
         change_of(before, after, judge.catalog.size(after) if after else 0, planner.mended_by(before, after, selection))
         for before, after in judge.installed.differences(selection)
     ]
+    if trial.has_guessed and not may_download:  # only a run tells whether a release mends the command
+        search.dead_ends.pop(FailedCommand.id, None)
     unmended = [(fault, list(search.dead_ends.get(fault.identity, {}).values())) for fault in left]
     plan = RepairPlan(
         changes=changes,

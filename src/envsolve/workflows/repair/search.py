@@ -25,6 +25,7 @@ class _Node:
     selection: ReleaseSelection
     # By each package that has moved, the faults that it moved for. A later move must not bring them back.
     moved_for: Mapping[str, tuple[Fault, ...]] = field(default_factory=dict)
+    doubt: float = 0  # of the moves that led here; it counts as cost
 
 
 class Search:
@@ -58,7 +59,9 @@ class Search:
             if step is not None:
                 steps += 1
                 for child in self._follow(node, *step):
-                    heapq.heappush(queue, (self.costs.of(child.selection), next(self._order), child, None))
+                    heapq.heappush(
+                        queue, (self.costs.of(child.selection) + child.doubt, next(self._order), child, None)
+                    )
             elif node.selection not in visited:
                 visited.add(node.selection)
                 fault = next((f for f in self.faults(node.selection, seen) if f.identity not in tolerated), None)
@@ -94,7 +97,7 @@ class Search:
         again = [*option.again, *self.mover.overwritten_by(option.remove, node.selection)]
         if self._may_change(fault, [*option.remove, *again]):
             if selection := self.mover.reset(node.selection, option.remove, again):
-                yield _Node(selection, node.moved_for)
+                yield _Node(selection, node.moved_for, node.doubt)
 
     def _moved(self, node: _Node, fault: Fault, move: MoveOption) -> Iterator[_Node]:
         current = node.selection.find(move.name)
@@ -107,7 +110,8 @@ class Search:
                     yield child
         to_clear = (*node.moved_for.get(key, ()), fault)
         if selection := self.mover.move(node.selection.changed(remove=move.instead_of), key, move, to_clear):
-            yield _Node(selection, {**node.moved_for, key: to_clear})
+            doubt = node.doubt + fault.doubt_after(selection.members[key])
+            yield _Node(selection, {**node.moved_for, key: to_clear}, doubt)
             self._note(fault, key, because("repair-breaks-others", key.removeprefix(CONDA)))
         elif key not in self.dead_ends.get(fault.identity, {}):
             python = self.judge.catalog.prefix.python_version

@@ -19,7 +19,7 @@ from envsolve.workflows.repair.search import Search
 from envsolve.workflows.repair.selection import Member, ReleaseSelection
 
 LARGEST_DOWNLOAD = 300_000_000  # bytes for one trial; a larger release is fetched only once it is in the plan
-MOST_PROBES = 40  # single releases that one repair tries
+MOST_PROBES = 60  # single releases that one repair tries
 _PYTHON_SCRIPT = re.compile(rb"#!.*python|#!/bin/sh\n'''exec'")  # the second is for a path that is long, or has spaces
 
 
@@ -76,7 +76,13 @@ class Trial:
         except SystemFailureError:  # an old release that no longer builds or installs
             return False
         failure = proof.failure_of(step.command, check) if step.command else check.failure_of(step.statement)
-        return failure is not None and failure.repeats(fault.failure)
+        if failure is None:
+            return False
+        if not failure.repeats(fault.failure):
+            fault.fails_otherwise.add(member)
+            return False
+        fault.failed_in.add(changed)
+        return True
 
     def _settled(self, changed: ReleaseSelection, before: ReleaseSelection, moved: Member) -> ReleaseSelection | None:
         """A command runs much code, and an unmet requirement would stop it before it comes to its own fault."""
