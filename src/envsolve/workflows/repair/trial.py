@@ -57,32 +57,35 @@ class Trial:
 
     def still_fails(self, fault: FailedStep, selection: ReleaseSelection, member: Member, move: MoveOption) -> bool:
         """Whether a step fails in the same way with one member changed. Another error is a fault of its own."""
-        catalog, step = self.judge.catalog, fault.failure.step
+        catalog = self.judge.catalog
         ready = catalog.with_file(member, self.judge.root(selection))
         if ready is None or self._probes >= MOST_PROBES:
             return True
         changed = catalog.solved_with(ready, selection, ()) if ready.is_conda else selection.changed(put=[ready])
-        if changed and step.command:
+        if changed and fault.failure.step.command:
             changed = self._settled(changed, selection, ready)
         if changed is None:
             return False  # releases this far away do not fit, so the search must look nearer
         if not self.may_try(changed):
             self.has_guessed = True
             return fault.seems_to_fail_with(ready, move, self.judge)
+        return self._fails_in_copy(fault, changed, member)
+
+    def _fails_in_copy(self, fault: FailedStep, selection: ReleaseSelection, member: Member) -> bool:
         self._probes += 1
         self.progress(f"Trying {member.name} {member.version} in a copy")
         try:
-            check = ImportCheck(self._holding(changed), changed, self.judge)
+            check = ImportCheck(self._holding(selection), selection, self.judge)
         except SystemFailureError:  # an old release that no longer builds or installs
             return False
+        step = fault.failure.step
         failure = proof.failure_of(step.command, check) if step.command else check.failure_of(step.statement)
-        if failure is None:
-            return False
-        if not failure.repeats(fault.failure):
+        if failure and failure.repeats(fault.failure):
+            fault.failed_in.add(selection)
+            return True
+        if failure:
             fault.fails_otherwise.add(member)
-            return False
-        fault.failed_in.add(changed)
-        return True
+        return False
 
     def _settled(self, changed: ReleaseSelection, before: ReleaseSelection, moved: Member) -> ReleaseSelection | None:
         """A command runs much code, and an unmet requirement would stop it before it comes to its own fault."""
