@@ -161,7 +161,7 @@ def test_the_command_gets_the_users_own_variables(failing, monkeypatch):
 def test_a_path_into_the_environment_is_refused(failing, command):
     done = failing.run(f"repair env --yes --prove-with '{command}'")
     assert done.code == 2
-    assert "give no path into it" in done.err
+    assert "needs no path into it" in done.err
 
 
 def test_a_command_that_does_not_end_is_refused(failing, monkeypatch):
@@ -169,3 +169,28 @@ def test_a_command_that_does_not_end_is_refused(failing, monkeypatch):
     done = failing.run("repair env --yes --prove-with 'sleep 60'")
     assert done.code == 2
     assert "did not end" in done.err
+
+
+def test_an_empty_command_is_refused(failing):
+    assert failing.run("repair env --prove-with ' '").code == 2
+
+
+def test_a_move_that_brings_another_package_says_what_it_mends(failing):
+    module(failing, "helper", "1.0")
+    module(failing, "web", "1.2", "helper", code=fetch("text"), date="2021-06-15")
+    changes = repair(failing, f"--yes --keep client {PROVE}")[1]["changes"]
+    assert {change["name"]: change["mends"] for change in changes} == {
+        "helper": ["web 1.2 needs helper, and the environment has none"],
+        "web": ["`python use.py` fails in client with AssertionError: wrong kind"],
+    }
+
+
+def test_a_guess_follows_what_the_error_names_before_a_date(hub):
+    for version, date in DATES.items():
+        module(hub, "bystander", version, date=date)
+    module(hub, "helper", "1.0")
+    module(hub, "hub", "1.2", "helper", code="def old(): ...", date="2021-06-15")
+    module(hub, "app", "1.1", "bystander", code="def run():\n    from hub import old", date="2021-07-02")
+    Path("use.py").write_text("import app\napp.run()\n")
+    venv(hub, "app==1.1", "hub==2.1", "bystander==2.1")
+    assert moves(repair(hub, f"--dry-run {PROVE}")[1]) == {"helper": "1.0", "hub": "1.2"}

@@ -252,6 +252,12 @@ def test_a_name_that_a_function_misses_is_a_fault_only_if_it_was_there_in_its_da
     assert runs("import caller; caller.run()")
 
 
+def test_a_name_that_an_allowed_older_release_does_not_have_yet_is_no_fault(hub):
+    module(hub, "careful", "1.0", "hub>=1", code="import hub\ndef only_with_2(): return hub.new()", date="2023-02-01")
+    venv(hub, "careful", "hub==1.1")
+    assert repair(hub)[1]["status"] == "sound"
+
+
 def test_a_project_named_for_another_cuda_gives_way_to_its_twin(world):
     torch(world, "2.3.1", "12.1")
     for name in ("cupy-cuda11x", "cupy-cuda12x"):

@@ -23,6 +23,8 @@ def run_repair(options: Namespace, out: Terminal) -> int:
     """Exits with 0 if the environment is sound at the end, or has been restored, and with 1 if not."""
     if options.undo and (options.dry_run or options.keep or options.prove_with):
         raise InputError("--undo restores everything at once, so it takes no --dry-run, --keep or --prove-with")
+    if options.prove_with is not None and not options.prove_with.strip():
+        raise InputError("--prove-with: the command is empty")
     prefix = prefix_to_repair(options.prefix)
     with nullcontext() if options.dry_run else alone_in(prefix.path, wait=False):
         if options.undo:

@@ -17,7 +17,7 @@ MOST_CALLED = 6  # packages that the user's own code imports
 # Each move costs runs of the command, so the weaker leads wait until the stronger ones have been followed.
 _DOUBT_OF_A_DATE = 1.0
 _DOUBT_OF_A_GUESS = 1.6
-_DOUBT_OF_ANOTHER_ERROR = 3.0
+_DOUBT_OF_NO_PASS = 2.0
 _EACH_STEP = 0.2  # away from the failing code
 _EACH_PLACE = 0.02  # in a list
 _SAME_MAJOR = 0.1
@@ -59,8 +59,13 @@ class FailedCommand(FailedStep):
         return all(now and self.failed_with(now, then) for then, now in failed.differences(selection))
 
     def doubt_after(self, member: Member) -> float:
-        """Another error may be the next fault. More often the release is too far off, and stops the command sooner."""
-        return _DOUBT_OF_ANOTHER_ERROR if member in self.fails_otherwise else 0
+        """A release with which the command passes comes before one that was only guessed, or gave another error.
+
+        That error may be the next fault. More often the release is too far off, and stops the command sooner.
+        """
+        if member not in self.unproved:
+            return 0
+        return _DOUBT_OF_NO_PASS + 2 * self.unproved[member]
 
     def seems_to_fail_with(self, member: Member, move: MoveOption, judge: Judge) -> bool:
         if move.within is not None:

@@ -242,7 +242,8 @@ class FailedStep(Fault):
     failure: StepFailure
     tried: dict[Member, bool] = field(default_factory=dict, compare=False)  # whether it still failed with each
     failed_in: set[ReleaseSelection] = field(default_factory=set, compare=False)  # the trials in which it did
-    fails_otherwise: set[Member] = field(default_factory=set, compare=False)  # the releases that gave another error
+    # The releases that are taken to clear it, though it was not seen to pass: each with the doubt of its move.
+    unproved: dict[Member, float] = field(default_factory=dict, compare=False)
 
     def failed_with(self, member: Member, then: Member | None) -> bool:
         """Whether it failed with a release, or with one on each side of that. `then` is one with which it failed."""

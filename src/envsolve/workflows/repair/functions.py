@@ -1,7 +1,8 @@
 """Finds the names that a package misses only inside its functions, such as `np.float`, which no import would show.
 
 Much code in functions is never called, so the evidence must be strong: the name is surely absent now, and it was in
-the release that was current when its user came out.
+the release that was current when its user came out. A name that an older release does not have yet is no fault: a
+package that allows such a release keeps its newer functions from being called there.
 """
 
 import re
@@ -55,12 +56,13 @@ def missing_in_functions(site: Site, needs: Mapping[str, Collection[str]]) -> It
                 yield missing
 
 
-def was_there(missing: MissingName, user: Member, provider: Member, catalog: Catalog) -> bool:
-    """Whether the provider had a name on the day that its user came out. False if the index cannot be asked."""
+def was_removed(missing: MissingName, user: Member, provider: Member, catalog: Catalog) -> bool:
+    """Whether the provider has dropped a name since its user came out. False if the index cannot be asked."""
     try:
         day, files = catalog.released(user), release_files(catalog.index, provider.name)
         if day is None or not files:
             return False
-        return catalog.names.has(files[place_at(files, day)], missing.missing) is Presence.YES
+        then = files[place_at(files, day)]
+        return then.version < provider.release and catalog.names.has(then, missing.missing) is Presence.YES
     except SourceError:
         return False

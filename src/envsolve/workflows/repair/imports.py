@@ -16,7 +16,7 @@ from envsolve.model import PYTHON, Reason, because
 from envsolve.names import MissingName, Site, find_missing, installed_site, is_stdlib
 from envsolve.verify.imports import Step, StepFailure, StepRunner
 from envsolve.workflows.repair.failed_import import Absent, FailedImport
-from envsolve.workflows.repair.functions import missing_in_functions, was_there
+from envsolve.workflows.repair.functions import missing_in_functions, was_removed
 from envsolve.workflows.repair.judge import Judge
 from envsolve.workflows.repair.selection import ReleaseSelection, installed_at
 
@@ -166,7 +166,7 @@ class ImportCheck:
         found = {}
         for missing in missing_in_functions(self._site, packages):
             user, provider = self.selection.find(missing.user), self.selection.find(missing.provider)
-            if user and provider and was_there(missing, user, provider, self.judge.catalog):
+            if user and provider and was_removed(missing, user, provider, self.judge.catalog):
                 found["from {} import {}".format(*missing.missing.rsplit(".", 1))] = missing
         for failure in self._failures(list(found)):
             yield self._of_missing(found[failure.step.statement], failure, in_function=True)

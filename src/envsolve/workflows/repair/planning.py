@@ -101,6 +101,9 @@ class _Planner:
         cleared = sorted((identity for identity in faults if identity not in lasting), key=lambda i: i not in own)
         if reasons := [own.get(identity, faults[identity]).reason for identity in cleared]:
             return reasons
+        steps = (fault for fault in self.seen if isinstance(fault, FailedStep))
+        if moved_for := [fault for fault in steps if after and fault.tried.get(after) is False]:
+            return [moved_for[0].reason]
         member = after or before
         assert member
         involved = [fault for fault in own.values() if {member.name, member.key} & set(fault.parties)]
@@ -124,7 +127,7 @@ def plan_repair(
         search = Search(Mover(costs, trial.still_fails, progress))
         seen: list[Fault] = [fault for fault in diagnosis.faults if isinstance(fault, DamagedFiles)]
         # Copies, since each notes its trials, and an earlier plan's were guesses.
-        seen += [replace(fault, tried={}) for fault in diagnosis.faults if isinstance(fault, FailedStep)]
+        seen += [replace(fault, tried={}, unproved={}) for fault in diagnosis.faults if isinstance(fault, FailedStep)]
         planner = _Planner(diagnosis=diagnosis, search=search, trial=trial, progress=progress, seen=seen)
         selection, left = planner.best()
     changes = [

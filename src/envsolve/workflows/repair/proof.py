@@ -17,6 +17,7 @@ from envsolve.workflows.repair.imports import ImportCheck, module_at
 
 MINUTES = 15  # for one run
 _PATH = re.compile(r"[^\s\"'=;&|()]+")
+_WORD = re.compile(r"(?<![\w./])\w+")
 _SOURCE_FILE = re.compile(r"[^\s\"':]+\.py\b")
 
 
@@ -27,7 +28,7 @@ def check_command(command: str, prefix: Prefix) -> None:
         if folder != Path() and folder.expanduser().resolve() == prefix.python.parent:
             raise InputError(
                 f"--prove-with: {word} would not run in the copies in which changes are tried. The command is run "
-                "with the environment active, so give no path into it: write `python train.py`"
+                "with the environment active, so it needs no path into it"
             )
 
 
@@ -67,7 +68,7 @@ def _called(failure: StepFailure, check: ImportCheck) -> Iterator[str]:
     for name in dict.fromkeys(reversed(_SOURCE_FILE.findall(f"{command} {failure.log}"))):
         if "-packages" not in name:
             yield from _imported_by(Path(name), check)
-    yield from filter(None, map(check.owner, re.findall(r"\w+", command)))
+    yield from filter(None, map(check.owner, _WORD.findall(command)))
 
 
 def _imported_by(file: Path, check: ImportCheck) -> list[str]:

@@ -59,9 +59,8 @@ class Search:
             if step is not None:
                 steps += 1
                 for child in self._follow(node, *step):
-                    heapq.heappush(
-                        queue, (self.costs.of(child.selection) + child.doubt, next(self._order), child, None)
-                    )
+                    total = self.costs.of(child.selection) + child.doubt
+                    heapq.heappush(queue, (total, next(self._order), child, None))
             elif node.selection not in visited:
                 visited.add(node.selection)
                 fault = next((f for f in self.faults(node.selection, seen) if f.identity not in tolerated), None)

@@ -68,10 +68,11 @@ class Trial:
             return False  # releases this far away do not fit, so the search must look nearer
         if not self.may_try(changed):
             self.has_guessed = True
+            fault.unproved[member] = move.doubt
             return fault.seems_to_fail_with(ready, move, self.judge)
-        return self._fails_in_copy(fault, changed, member)
+        return self._fails_in_copy(fault, changed, member, move)
 
-    def _fails_in_copy(self, fault: FailedStep, selection: ReleaseSelection, member: Member) -> bool:
+    def _fails_in_copy(self, fault: FailedStep, selection: ReleaseSelection, member: Member, move: MoveOption) -> bool:
         self._probes += 1
         self.progress(f"Trying {member.name} {member.version} in a copy")
         try:
@@ -84,7 +85,7 @@ class Trial:
             fault.failed_in.add(selection)
             return True
         if failure:
-            fault.fails_otherwise.add(member)
+            fault.unproved[member] = move.doubt
         return False
 
     def _settled(self, changed: ReleaseSelection, before: ReleaseSelection, moved: Member) -> ReleaseSelection | None:
