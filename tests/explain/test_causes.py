@@ -15,6 +15,7 @@ SAMPLES = tomllib.loads(Path(__file__).with_name("samples.toml").read_text(encod
 CASES = [(cause, log) for cause, logs in SAMPLES.items() for log in logs]
 ONLINE = {
     "optional-name",
+    "import-fell-back",
     "changed-member",
     "saved-object",
     "namesake",

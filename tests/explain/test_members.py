@@ -37,6 +37,7 @@ def dispatch_model(model, *, device): ...
 class Mode:
     HALF = 1
 """
+MODEL = "from accelerate import Accelerator\ndef make():\n    return Accelerator(split=True)\n"
 
 
 @pytest.fixture
@@ -47,8 +48,7 @@ def world(world):
         base = f"class Base:\n    def wait(self{', seconds=0' * (minor >= 2)}): ...\n"
         files = {"accelerate/__init__.py": f"from .{home} import *\n", "accelerate/base.py": base}
         world.wheel("accelerate", f"1.{minor}", files=files | {f"accelerate/{home}.py": code})
-    model = "from accelerate import Accelerator\ndef make():\n    return Accelerator(split=True)\n"
-    world.wheel("peft", "0.1", "accelerate", files={"peft/__init__.py": "", "peft/model.py": model})
+    world.wheel("peft", "0.1", "accelerate", files={"peft/__init__.py": "", "peft/model.py": MODEL})
     world.wheels("torch", "2.5.1")
     return world
 
@@ -152,3 +152,16 @@ def test_the_command_for_a_real_failure_gives_a_lock_in_which_the_call_works(wor
     assert "repair" not in found["fix"]  # it imports, so repair would find nothing wrong
     locked = world.lock(f"{found['command'].removeprefix('envsolve ')} python={HOST_PYTHON}").versions
     assert call_with("mended", locked["accelerate"]).returncode == 0
+
+
+@pytest.mark.parametrize("style", ["auto", "long", "short", "native"])
+def test_each_of_pytests_tracebacks_shows_the_package_that_makes_the_call(world, style):
+    site = Path("env/site-packages")
+    files = {"accelerate.py": "class Accelerator:\n    def __init__(self): ...", "peft/model.py": MODEL}
+    for file, code in files.items():
+        (site / file).parent.mkdir(parents=True, exist_ok=True)
+        (site / file).write_text(code)
+    Path("test_it.py").write_text("from peft.model import make\ndef test_it():\n    make()\n")
+    command = [sys.executable, "-m", "pytest", f"--tb={style}", "-o", f"pythonpath={site}", "test_it.py"]
+    [found] = causes(world, subprocess.run(command, capture_output=True, text=True).stdout)
+    assert found["command"] == "envsolve torch peft 'accelerate<1.4'"

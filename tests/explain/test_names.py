@@ -325,3 +325,41 @@ def test_a_checkout_of_a_known_project_is_told_which_versions_have_the_name(worl
 def test_a_setting_that_does_not_exist_is_a_missing_name(world):
     log = traceback("peft/model.py", "transformers.Cache = 1", "AttributeError: transformers.Cache does not exist")
     assert cause(world, log)["command"].endswith("'transformers>=4.5'")
+
+
+FALLING_BACK = """
+try:
+    import einops as ops
+    from einops import pack, unpack
+except ImportError:
+    ops = None
+    pack, unpack = None, None
+kernel = None
+if is_built():
+    from . import kernel
+hook = None
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "error", "origin", "command"),
+    [
+        ("x = ops.reduce(x)", "has no attribute 'reduce'", "einops", "envsolve torch diffusers einops"),
+        ("return len(unpack(x))", "is not callable", "einops", "envsolve torch diffusers einops"),
+        ("kernel.run(x)", "has no attribute 'run'", "diffusers.kernel", ""),
+    ],
+)
+def test_an_import_that_fell_back_to_none_is_named(world, statement, error, origin, command):
+    world.wheel("diffusers", "1.0", files={"diffusers/__init__.py": "", "diffusers/load.py": FALLING_BACK})
+    log = traceback("diffusers/load.py", statement, f"TypeError: 'NoneType' object {error}").replace("<module>", "f")
+    found = cause(world, log)
+    assert (found["id"], found["command"]) == ("import-fell-back", command)
+    assert f"could not import {origin}," in found["summary"]
+
+
+@pytest.mark.parametrize("statement", ["hook(x)", "self.pack(x)"])
+def test_another_none_is_not_laid_to_an_import(world, statement):
+    world.wheel("diffusers", "1.0", files={"diffusers/__init__.py": "", "diffusers/load.py": FALLING_BACK})
+    log = traceback("diffusers/load.py", statement, "TypeError: 'NoneType' object is not callable")
+    Path("log").write_text(log.replace("<module>", "f"))
+    assert world.lock("explain log").json["causes"] == []

@@ -106,7 +106,7 @@ def test_a_keyword_that_a_package_passes_into_the_users_code_is_laid_to_that_pac
         f'File "nets.py", line 2, in small\n  model = {call}\n'
         "TypeError: Net.__init__() got an unexpected keyword argument 'pretrained_cfg'"
     )
-    assert ("Most likely timm passes it" in explain(log, shipped)[0].summary) == is_passed_in
+    assert ("which timm added to its own functions" in explain(log, shipped)[0].summary) == is_passed_in
 
 
 def test_a_package_that_misses_its_own_new_attribute_has_loaded_an_older_object(shipped):

@@ -177,6 +177,8 @@ def test_an_empty_command_is_refused(failing):
 
 def test_a_move_that_brings_another_package_says_what_it_mends(failing):
     module(failing, "helper", "1.0")
+    for version in ("1.0", "1.1"):
+        failing.remove("web", version)
     module(failing, "web", "1.2", "helper", code=fetch("text"), date="2021-06-15")
     changes = repair(failing, f"--yes --keep client {PROVE}")[1]["changes"]
     assert {change["name"]: change["mends"] for change in changes} == {
@@ -188,6 +190,8 @@ def test_a_move_that_brings_another_package_says_what_it_mends(failing):
 def test_a_guess_follows_what_the_error_names_before_a_date(hub):
     for version, date in DATES.items():
         module(hub, "bystander", version, date=date)
+    for version in ("1.0", "1.1"):
+        hub.remove("hub", version)
     module(hub, "helper", "1.0")
     module(hub, "hub", "1.2", "helper", code="def old(): ...", date="2021-06-15")
     module(hub, "app", "1.1", "bystander", code="def run():\n    from hub import old", date="2021-07-02")

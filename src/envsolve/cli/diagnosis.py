@@ -136,6 +136,8 @@ def _show_causes(causes: list[Cause], notes: list[str], repair: str, out: Termin
         out.say(f"         {cause.command}\n" if cause.command else "", always=True)
     if not causes:
         out.say("Nothing in this log is known to the database.", always=True)
+    if not causes and not repair:
+        out.say("If the code works elsewhere, try other releases against it: envsolve repair --prove-with COMMAND")
     for note in notes:
         out.item(note, "Note:  ")
     if any(cause.repair for cause in causes):

@@ -40,6 +40,7 @@ NAME_CAUSES = (
     "other-python",
     "failed-import",
     "undefined-name",
+    "import-fell-back",
 )
 
 

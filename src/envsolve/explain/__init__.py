@@ -11,6 +11,7 @@ from envsolve.database import Database
 from envsolve.explain.cause import Cause
 from envsolve.explain.command import LockChange, offer
 from envsolve.explain.diagnosis import Diagnosis, from_signature
+from envsolve.explain.fallbacks import find_fallback_to_none
 from envsolve.explain.history import ReleaseReader
 from envsolve.explain.hits import Clues, Hit, find_errors, is_extension, overlap
 from envsolve.explain.imports import find_failed_import, find_undefined_name
@@ -121,6 +122,7 @@ class _Explainer:
         found += self._placed(find_syntax_errors(self.log, self.projects))
         if all(placed.diagnosis.kind == "fallback" for placed in found):
             found += self._placed(find_undefined_name(self.log, self.projects, self.releases))
+            found += self._placed(find_fallback_to_none(self.log, self.projects, self.releases))
             failed = self._placed(find_failed_import(self.log, self.projects, self.releases))
             found += [one for one in failed if not any(overlap(one, other) for other in found)]  # its words say more
         return found

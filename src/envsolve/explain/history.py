@@ -64,9 +64,9 @@ class ReleaseReader:
         """What a module imports under a name, at a release or else the newest; empty if it does not."""
         return ""
 
-    def optional_need(self, project: str, module: str, name: str, bound: SpecifierSet) -> str:
-        """The module without which the newest release within a bound leaves a name out of `module`, if any."""
-        return ""
+    def source(self, project: str, module: str, bound: SpecifierSet) -> bytes:
+        """A module's code in the newest release within a bound; empty if that has none."""
+        return b""
 
     def published(self, project: str) -> "list[File] | None":
         """A project's wheels and sdists; none if no index has it, and None if that is not known."""

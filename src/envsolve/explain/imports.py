@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from envsolve.explain import parties
-from envsolve.explain.absences import namesake
 from envsolve.explain.command import LockChange
 from envsolve.explain.diagnosis import Diagnosis
 from envsolve.explain.history import ReleaseReader
@@ -12,6 +11,7 @@ from envsolve.explain.log import Log
 from envsolve.explain.moves import proving
 from envsolve.explain.projects import Projects
 from envsolve.explain.traceback import Frame, frames_before
+from envsolve.explain.wrong_copies import namesake
 from envsolve.model import TORCH
 from envsolve.names import is_stdlib
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from packaging.specifiers import SpecifierSet
 
 from envsolve.database import Database
-from envsolve.database.members import changes_of
+from envsolve.database.members import MemberChange, changes_of
 from envsolve.explain import parties
 from envsolve.explain.diagnosis import Diagnosis
 from envsolve.explain.history import ReleaseReader, UseHistory
@@ -152,7 +152,8 @@ class MemberDiagnoser:
             return None
         [suspect] = self._suspects
         if self._is_overridden(suspect):
-            return self._outdated_override(suspect)
+            where = f"{suspect.use.title}()"
+            return self._outdated_override(suspect.changes[-1], where, self._user_of(suspect.project))
         if suspect.newest_allows and self._asks_itself(suspect.project):
             older = SpecifierSet(f"<={suspect.changes[-1].older}")
             return self._saved_by_another(suspect.project, suspect.bound, older)
@@ -172,16 +173,16 @@ class MemberDiagnoser:
             return True
         return suspect.likeness is Likeness.OTHER_CLASS and suspect.project not in self._listed()
 
-    def _outdated_override(self, suspect: Suspect) -> Diagnosis:
-        use, change = suspect.use, suspect.changes[-1]
-        bound = SpecifierSet(f"<={change.older}")
+    def _outdated_override(self, change: MemberChange, where: str, user: str) -> Diagnosis:
+        """`where` is the function to which the project added the keyword, as far as that is known."""
+        use, project, bound = self.error.use, change.project, SpecifierSet(f"<={change.older}")
         return Diagnosis(
             id="outdated-override",
             kind="general",
-            summary=f"{self.error.use.title}() does not take {use.keyword}=, which {suspect.project} added to "
-            f"{use.title}() after {change.older}. Most likely it overrides that, and was written for the older one.",
-            advice=f"Add the argument to it, or take {suspect.project}{bound}.",
-            change=moving(suspect.project, bound, self._user_of(suspect.project), self.projects),
+            summary=f"{use.title}() does not take {use.keyword}=, which {project} added to {where} after "
+            f"{change.older}. Most likely it was written for the older one.",
+            advice=f"Add the argument to it, or take {project}{bound}.",
+            change=moving(project, bound, user, self.projects),
         )
 
     def _of_suspect(self, suspect: Suspect) -> Diagnosis:
@@ -209,15 +210,7 @@ class MemberDiagnoser:
         change = next((one for one in changes if one.project == project and one.came), None)
         if change is None:
             return None
-        bound = SpecifierSet(f"<={change.older}")
-        return Diagnosis(
-            id="outdated-override",
-            kind="general",
-            summary=f"{self.error.use.title}() does not take {keyword}=, which {project} has had since after "
-            f"{change.older}. Most likely {project} passes it, and this code was written for the older one.",
-            advice=f"Accept the argument there, or take {project}{bound}.",
-            change=moving(project, bound, "", self.projects),
-        )
+        return self._outdated_override(change, "its own functions", user="")
 
     def _from_traceback(self) -> Diagnosis | None:
         """With no releases to go by, the packages that the call passes through are still the ones that disagree."""

@@ -21,9 +21,10 @@ _NEAREST = 900  # an error that comes later than this after the last frame is no
 _ANY_FRAME = re.compile(
     r"""(?<![^\s"'])(?P<path>[^\s"']{1,400}(?:\.py|/bin/[\w-]+(?=", line))"""
     r"""|<stdin>|<string>|<ipython-input[\w-]*>)"""
-    r"""(?:["']?, line \d+,?(?: in (?P<plain>[\w.<>]+))?|(?::\d+[,:]?)? in (?P<rich>[\w.<>]+)|:\d+(?= |$))"""
+    r"""(?:["']?, line \d+,?(?: in (?P<plain>[\w.<>]+))?|(?::\d+[,:]?)? in (?P<rich>[\w.<>]+)|:\d+(?= |$|: _ _))"""
     r"|(?:Cell|Input) In ?\[\d+\]"
 )
+_PLACE_AFTER = re.compile(r"(?<!\S)(\S{1,400}\.py):\d+: \w*(?:Error|Exception)(?= |$)")
 _IN_SITE_PACKAGES = re.compile(
     r".*(?:site|dist)-packages/(?:[^/]+\.egg/)?([A-Za-z_]\w{0,60}(?:/[\w.+-]+)*\.(?:py|so|pyd))", re.ASCII
 )
@@ -82,18 +83,36 @@ def frames_before(text: str, position: int) -> list[Frame]:
     """The traceback that leads to an error at a position, innermost first, without the standard library's frames."""
     above = text[max(0, position - _LONGEST) : position].rpartition(_START)[2]
     matches = list(_ANY_FRAME.finditer(above))
-    if not matches or len(above) - matches[-1].end() > _NEAREST:
-        return []
-    ends = [found.start() for found in matches[1:]] + [len(above)]
+    bounds = [*(found.start() for found in matches), len(above)]
     steps = [
         Frame(
-            path=re.sub(r"[/\\]+", "/", found["path"] or "<cell>"),
+            path=_with_slashes(found["path"] or "<cell>"),
             function=found["plain"] or found["rich"] or "",
             source=above[found.end() : end],
         )
-        for found, end in zip(matches, ends, strict=True)
+        for found, end in zip(matches, bounds[1:], strict=True)
     ]
+    last = steps[-1].source if steps else above
+    if innermost := _placed_after(last, text[position : position + _NEAREST]):
+        steps.append(innermost)
+    elif len(last) > _NEAREST:
+        return []
     return [frame for frame in reversed(steps) if not frame.in_standard_library]
+
+
+def _placed_after(above: str, below: str) -> Frame | None:
+    """The innermost frame in pytest's long form, which gives its place after the error and marks its statement."""
+    code, _, rest = above.rpartition(" > ")
+    statement, mark, _ = rest.partition(" E ")
+    place = _PLACE_AFTER.search(below) if code and mark else None
+    if place is None:
+        return None
+    functions = re.findall(r"\bdef (\w+)\(", code)
+    return Frame(_with_slashes(place[1]), functions[-1] if functions else "<module>", f" {statement} ")
+
+
+def _with_slashes(path: str) -> str:
+    return re.sub(r"[/\\]+", "/", path)
 
 
 def statement_before(text: str, position: int, steps: list[Frame]) -> str:

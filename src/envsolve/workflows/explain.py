@@ -19,7 +19,6 @@ from envsolve.explain import PrefixContents
 from envsolve.explain.definitions import UseJudge, UseVerdict
 from envsolve.explain.history import NameHistory, ReleaseReader, UseHistory
 from envsolve.explain.members import MemberUse
-from envsolve.explain.optional import optional_need
 from envsolve.model import PYTHON, Arguments
 from envsolve.model.versions import admits, parse
 from envsolve.names import Presence, ReleaseModules
@@ -122,13 +121,13 @@ class IndexReleases(ReleaseReader):
                 return namespace.names.get(name, "") if namespace else ""
         return ""
 
-    def optional_need(self, project: str, module: str, name: str, bound: SpecifierSet) -> str:
+    def source(self, project: str, module: str, bound: SpecifierSet) -> bytes:
         with self._until_a_source_fails():
             files = [file for file in self._files(project) if admits(bound, file.version)]
             release = self._reader.modules(files[-1]) if files else None
             if release and release.files.get(module, "").endswith(".py"):
-                return optional_need(release.tree.read(release.files[module]) or b"", name)
-        return ""
+                return release.tree.read(release.files[module]) or b""
+        return b""
 
     def published(self, project: str) -> "list[File] | None":
         with self._until_a_source_fails():
