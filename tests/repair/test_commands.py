@@ -198,3 +198,8 @@ def test_a_guess_follows_what_the_error_names_before_a_date(hub):
     Path("use.py").write_text("import app\napp.run()\n")
     venv(hub, "app==1.1", "hub==2.1", "bystander==2.1")
     assert moves(repair(hub, f"--dry-run {PROVE}")[1]) == {"helper": "1.0", "hub": "1.2"}
+
+
+def test_with_no_traceback_the_dependencies_of_what_the_script_imports_are_tried(failing):
+    Path("use.py").write_text("import client, sys\nsys.tracebacklimit = 0\nclient.get()\n")
+    assert moves(repair(failing, f"--yes {PROVE}")[1]) == {"web": "1.1"}

@@ -77,9 +77,13 @@ class FailedCommand(FailedStep):
             return
         yield from self._explained(judge)
         yield from self._back_to_a_date(judge)
-        guesses = dict.fromkeys([*self.parties[:MOST_PASSED], *self.called[:MOST_CALLED]])
-        for rank, name in enumerate(guesses):
+        for rank, name in enumerate(self._involved):
             yield from (MoveOption(name, way, Effort.RUN, _DOUBT_OF_A_GUESS + rank * _EACH_PLACE) for way in Way)
+
+    @property
+    def _involved(self) -> list[str]:
+        """Some programs print no traceback, or leave their own frames out. So what was called counts too."""
+        return list(dict.fromkeys([*self.parties[:MOST_PASSED], *self.called[:MOST_CALLED]]))
 
     def _explained(self, judge: Judge) -> Iterator[MoveOption]:
         """The releases that explain would ask for."""
@@ -88,16 +92,17 @@ class FailedCommand(FailedStep):
             yield from (MoveOption(name, way, Effort.RUN, within=bound) for way in Way)
 
     def _back_to_a_date(self, judge: Judge) -> Iterator[MoveOption]:
-        """What a package of the traceback works with, and has moved on since that came out, goes back to then."""
+        """What an involved package works with, and has moved on since that came out, goes back to then."""
         listed = set()
-        for place, package in enumerate(self.parties[:MOST_PASSED]):
+        for place, package in enumerate(self._involved):
             user = self.seen_in.find(package)
             day = judge.catalog.released(user) if user else None
             if user is None or day is None:
                 continue
             declared = [member.name for member in judge.providers(self.seen_in).get(user, ())]
             # The packages that it called, those that its failing files import, and then all that it needs.
-            for steps, names in enumerate([self.parties[:place], self.passed[package], declared]):
+            inner = self.parties[:place] if package in self.passed else ()
+            for steps, names in enumerate([inner, self.passed.get(package, ()), declared]):
                 for name in names:
                     now = self.seen_in.find(name)
                     if now and name not in listed and (then := self._release_of(day, now, judge)):
