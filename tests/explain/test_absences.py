@@ -185,3 +185,38 @@ def test_a_private_module_is_called_what_the_statement_calls_it(shipped):
 def test_python_2_lacks_a_name_of_the_standard_library(shipped):
     log = traceback((f"{SITE}/peft/a.py", "from abc import ABC"), "ImportError: cannot import name ABC")
     assert first(log, shipped).summary.startswith("This ran on Python 2, and the code imports abc.ABC")
+
+
+HALF_IMPORTED = "from partially initialized module 'lab' (most likely due to a circular import) ({}/lab/__init__.py)"
+
+
+@pytest.mark.parametrize("wording", ["", HALF_IMPORTED], ids=["python-3.6", "today"])
+@pytest.mark.parametrize(("folder", "cause"), [("/home/a/lab", "not-compiled"), (SITE, "incomplete-package")])
+def test_a_package_that_misses_its_own_submodule_was_not_built(shipped, wording, folder, cause):
+    error = f"ImportError: cannot import name 'solver' {wording.format(folder)}"
+    found = first(traceback((f"{folder}/lab/__init__.py", "from . import solver"), error), shipped)
+    assert found.id == cause
+    assert "lab.solver" in found.summary
+
+
+def test_a_function_that_misses_a_part_of_its_own_package_shows_that_to_be_incomplete(shipped):
+    error = f"ImportError: cannot import name 'solver' from 'lab' ({SITE}/lab/__init__.py)"
+    log = traceback((f"{SITE}/lab/load.py", "from . import solver"), error).replace("<module>", "load")
+    assert first(log, shipped).id == "incomplete-package"
+
+
+def test_a_log_that_ends_within_the_modules_name_takes_it_from_the_statement(shipped):
+    log = traceback(("a.py", "from sklearn.utils import gone"), "ImportError: cannot import name 'gone' from 'sk")
+    assert "scikit-learn has no sklearn.utils.gone" in first(log, shipped).summary
+
+
+def test_a_module_that_is_missing_just_after_pip_installed_it_is_another_pythons(shipped):
+    log = "Successfully installed six-1.16.0 einops-0.8.0\nModuleNotFoundError: No module named 'einops'"
+    assert first(log, shipped).id == "other-pip"
+    assert first("\n".join(reversed(log.splitlines())), shipped).id == "missing-module"
+
+
+@pytest.mark.parametrize("line", ["except OSError, error:", 'raise ValueError, "no"', 'if debug: print "%s" % x'])
+def test_the_syntax_of_python_2_is_known_by_its_line(shipped, line):
+    log = f'  File "setup.py", line 3\n    {line}\n       ^\nSyntaxError: invalid syntax'
+    assert first(log, shipped).id == "python-2-code"

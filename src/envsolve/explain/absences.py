@@ -26,7 +26,7 @@ class AbsenceDiagnoser:
         """The top module is missing."""
         module, provider = self.missing.dotted, self.sides.provider
         is_known = self.projects.is_known(provider)
-        if self.projects.pip_has(provider) and not self.sides.is_in_build:
+        if self.projects.pip_has(provider, self.missing.start) and not self.sides.is_in_build:
             return self._installed_elsewhere()
         if repository := self.db.module_repositories.get(module):
             return self._from_repository(repository)

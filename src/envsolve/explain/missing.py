@@ -111,11 +111,15 @@ def _read(matches: list[re.Match[str]], log: Log, aliases: Mapping[str, str]) ->
         statement = statement_before(log.text, found.start(), frames)
         name, path = groups.get("name", ""), re.sub(r"\\+", "/", groups.get("path", ""))
         module = groups.get("module") or _module_in(statement, name, aliases)
+        if name and found.end() == len(log.text) == found.end(found.lastindex or 0):  # a copy may end within a word
+            module = _module_in(statement, name, aliases) or module
         if "._" in module and " attribute " in found[0]:  # the code reached a private module under a public name
             module = _public_name(module, _module_in(statement, name, aliases))
         on_python_2 = bool(_PYTHON_2.match(found[0])) and log.text.endswith("ImportError: ", 0, found.start())
         if on_python_2 and frames and not name:
             module = _in_full(module, statement, frames[0])
+        if name and frames and _is_of_submodule(name, statement, frames[0]):
+            module, name = f"{module}.{name}" if module else _absolute(f".{name}", frames[0]), ""
         if module:
             yield MissingInLog(
                 module=module,
@@ -132,6 +136,11 @@ def _read(matches: list[re.Match[str]], log: Log, aliases: Mapping[str, str]) ->
                 frames=frames,
                 statement=statement,
             )
+
+
+def _is_of_submodule(name: str, statement: str, frame: Frame) -> bool:
+    """`from . import a` in a package's `__init__.py` can only mean a submodule, though the error speaks of a name."""
+    return frame.path.endswith("/__init__.py") and bool(re.match(rf" ?from \. import [\w, (]*\b{name}\b", statement))
 
 
 def _public_name(module: str, spelt: str) -> str:

@@ -101,9 +101,11 @@ class Projects:
         """False if the environment that the user named lacks a project."""
         return self._prefix is None or name in self._prefix.versions
 
-    def pip_has(self, name: str) -> bool:
-        """Whether the log shows pip finding a project already installed, or describing it."""
+    def pip_has(self, name: str, position: int) -> bool:
+        """Whether the log shows pip finding or describing a project, or installing it before a position."""
         spelt = _any_spelling(name)
+        if re.search(rf"Successfully installed (?:\S+-\d\S* ){{0,300}}{spelt}-\d", self._log.text[:position]):
+            return True
         return re.search(rf"already satisfied: {spelt}(?![\w.-])|Name: {spelt} Version: ", self._log.text) is not None
 
     def label(self, name: str) -> str:

@@ -61,11 +61,11 @@ class Sides:
 
     @property
     def is_within_provider(self) -> bool:
-        """Whether a package fails to find a module of its own, or a name of its own while it is imported."""
+        """Whether a package fails to find a module of its own, or a name of its own that it imports."""
         frame = next(iter(self.missing.frames), None)
         if frame is None or not frame.module or frame.asks_for_its_caller:
             return False
-        if self.missing.name and not frame.is_importing:
+        if self.missing.name and not frame.is_importing and not self.missing.is_relative_import:
             return False
         return self.projects.name_of(frame.module, frame.file) == self.provider
 
