@@ -363,3 +363,19 @@ def test_another_none_is_not_laid_to_an_import(world, statement):
     log = traceback("diffusers/load.py", statement, "TypeError: 'NoneType' object is not callable")
     Path("log").write_text(log.replace("<module>", "f"))
     assert world.lock("explain log").json["causes"] == []
+
+
+@pytest.mark.parametrize(
+    ("file", "is_named"), [("geo_kit/__init__.py", True), ("geo_kit.py", True), ("other.py", False)]
+)
+def test_the_project_of_a_missing_modules_name_is_suggested_only_if_it_has_the_module(world, file, is_named):
+    world.wheel("geo-kit", "1.0", files={file: ""})
+    found = cause(
+        world, traceback("/home/a/run.py", "import geo_kit", "ModuleNotFoundError: No module named 'geo_kit'")
+    )
+    assert ("pip install geo-kit" in found["fix"], found["command"]) == (is_named, "")
+
+
+def test_a_snapshot_under_the_lowest_version_does_not_hide_the_releases_that_lack_a_name(world):
+    world.wheel("transformers", "0.0.1", files={"transformers/__init__.py": "Cache = 1\n"})
+    assert "transformers 4.5 added" in cause(world, TOO_NEW)["summary"]

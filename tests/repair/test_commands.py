@@ -203,3 +203,12 @@ def test_a_guess_follows_what_the_error_names_before_a_date(hub):
 def test_with_no_traceback_the_dependencies_of_what_the_script_imports_are_tried(failing):
     Path("use.py").write_text("import client, sys\nsys.tracebacklimit = 0\nclient.get()\n")
     assert moves(repair(failing, f"--yes {PROVE}")[1]) == {"web": "1.1"}
+
+
+def test_an_environment_that_matches_its_lock_keeps_what_was_added_and_is_sent_to_the_lock(web):
+    assert web.run(f"web==2.1 torch=none python={HOST_PYTHON} --sources pypi").code == 0
+    assert web.run("install env").code == 0
+    install(web, "client==1.0", "bystander==2.1")
+    code, result = repair(web, f"--yes {PROVE}")
+    assert (code, result["status"], result["changes"]) == (1, "unrepairable", [])
+    assert "--prove-with" in result["unmended"][0]["reasons"][0]

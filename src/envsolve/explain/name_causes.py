@@ -78,8 +78,23 @@ class NameDiagnoser:
         if self.sides.is_in_build and missing.top in self.db.own_module_names:
             return self._absent.not_in_source()
         if missing.is_top_module:
-            return self._absent.not_installed()
+            return self._with_project_of_its_name(self._absent.not_installed())
         return self._in_package()
+
+    def _with_project_of_its_name(self, found: Diagnosis | None) -> Diagnosis | None:
+        """Most missing modules are on the index under their own name. That may be a stranger's, so it gets no lock."""
+        module, provider = self.missing.module, self.sides.provider
+        if found is None or found.id != "unknown-module" or found.kind == "warning":
+            return found
+        if not any(self.releases.has_file(provider, path, None) for path in (f"{module}/__init__.py", f"{module}.py")):
+            return found
+        return replace(
+            found,
+            summary=f"{found.summary} On the index, the project {provider} has a module of that name.",
+            advice=f"If the code's instructions mean that project, and not a namesake, run `python -m pip install "
+            f"{provider}` with that Python. If the module is a part of the same repository, run `pip install -e .` "
+            "there.",
+        )
 
     def _in_package(self) -> Diagnosis | None:
         missing = self.missing

@@ -222,7 +222,12 @@ def _run_of(files: Sequence["File"], test: Callable[["File"], Presence], hints: 
     # A name may have lived for only a few releases, so this looks more closely than the bisection does by itself.
     places = [*hints, *_spread(files)]
     inside = next((place for place in places if surely(files[place]) is Presence.YES), None)
-    span = None if inside is None else span_with(files, surely, [inside])
+    if inside is None:
+        return None
+    # Some projects' lowest version is a later snapshot. The bisection would take all up to it to have the name.
+    is_snapshot = inside > 1 and test(files[0]) is Presence.YES and test(files[1]) is Presence.NO
+    start = 1 if is_snapshot else 0
+    span = span_with(files[start:], surely, [inside - start])
     if span is None:
         return None
     first, last = map(files.index, span)

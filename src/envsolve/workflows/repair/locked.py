@@ -24,6 +24,7 @@ from envsolve.workflows.repair import commands
 from envsolve.workflows.repair.catalog import Catalog
 from envsolve.workflows.repair.changes import PlannedChange
 from envsolve.workflows.repair.diagnosis import PrefixDiagnosis
+from envsolve.workflows.repair.failed_command import FailedCommand
 from envsolve.workflows.repair.planning import RepairPlan
 
 
@@ -117,7 +118,9 @@ def way_back(diagnosis: PrefixDiagnosis, catalog: Catalog) -> LockedRepair | Non
     added = {package.key for package in prefix.packages} - {package.key for package in lock.packages}
     moved = {catalog.db.name_of(package) for package in steps.install}
     needs_moved = (need.name in moved for one in prefix.pip_packages if one.key in added for need in one.requirements)
-    if any(added & set(fault.parties) for fault in diagnosis.faults) or any(needs_moved):
+    # A command's traceback also passes through what only runs it, such as a pytest that the user has added.
+    at_fault = {name for fault in diagnosis.faults if not isinstance(fault, FailedCommand) for name in fault.parties}
+    if added & at_fault or any(needs_moved):
         steps = plan(prefix, lock, wheelhouse, exact=True)
     return LockedRepair(steps, LockOrigin(folder, groups), install.locator_for(stored, None, settings, catalog.db))
 
