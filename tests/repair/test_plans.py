@@ -209,6 +209,27 @@ def test_a_torch_too_new_for_the_driver_goes_back_with_its_companions_and_librar
     assert versions() == {"torch": "2.0.1", "torchvision": "0.15.2", "nvidia-cudnn-cu11": "8.9"}
 
 
+def test_a_library_that_goes_with_its_torch_is_said_to_be_unneeded(world):
+    torch(world, "2.0.1", "11.7")
+    torch(world, "2.3.1", "12.1", "nvidia-cusolver-cu12")
+    world.wheel("nvidia-cusolver-cu12", "11.4", "nvidia-cublas-cu12")
+    world.wheel("nvidia-cublas-cu12", "12.1")
+    venv(world, "torch==2.3.1", "nvidia-cusolver-cu12", "nvidia-cublas-cu12")
+    changes = repair(world, "--dry-run --gpu V100 --driver 470.82")[1]["changes"]
+    removed = [change for change in changes if change["to"] is None]
+    assert len(removed) == 2
+    assert not any("has none" in reason for change in removed for reason in change["mends"])
+
+
+def test_what_an_extra_of_a_dependency_brought_is_not_taken_to_be_named(world):
+    module(world, "old", "1.0", "kit[Fast_IO]", code="import collections; collections.Mapping")
+    module(world, "kit", "1.0", "engine; extra == 'fast-io'", "plots; extra == 'plots'")
+    for name in ("engine", "plots"):
+        module(world, name, "1.0")
+    venv(world, "old", "kit", "engine", "plots")
+    assert repair(world)[1]["init"] == "envsolve init old plots"
+
+
 def test_a_cpu_torch_is_a_fault_only_on_a_gpu_machine(world):
     torch(world, "2.3.1", "12.1")
     files = {"torch/__init__.py": "", "torch/version.py": "cuda = None\n"}

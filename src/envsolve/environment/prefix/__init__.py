@@ -20,6 +20,7 @@ __all__ = ["CondaPackage", "Distribution", "InstalledPackage", "Prefix"]
 _PYTHONS = ("bin/python", "bin/python3", "python.exe", "Scripts/python.exe")
 _SITES = ("lib*/python*/site-packages", "local/lib/python*/dist-packages", "Lib/site-packages")
 _INFO = re.compile(r"site-packages[/\\]([^/\\]+\.(?:dist|egg)-info)(?:[/\\](INSTALLER|WHEEL|METADATA|PKG-INFO))?$")
+_EXTRA = re.compile(r'extra == "([^"]+)"')
 _HISTORY = re.compile(r"^# *(update|install|create|remove|uninstall) specs: *\[(.*)\]", re.MULTILINE)
 
 
@@ -175,15 +176,28 @@ class Prefix:
         pip marks each one, and conda keeps a history. uv marks everything, so of its packages those count that no other
         needs. In envsolve's own environments, `state.asked` has the request itself.
         """
-        needed = {
-            need.name for one in self._distributions for need in one.requirements if "extra" not in str(need.marker)
-        }
-        by_name = self.conda_history()
+        needed, by_name = self._needed(), self.conda_history()
         keys = {one.key for one in self.conda_packages if one.name in by_name or one.record.get("requested_specs")}
         for package in self.pip_packages:
             if package.name not in needed or (package.installer == "pip" and (package.info / "REQUESTED").exists()):
                 keys.add(package.key)
         return keys
+
+    def _needed(self) -> set[str]:
+        """The distributions that another needs, always or under an extra that one asks for: `cuda-toolkit[cufft]`."""
+        needed, asked = set(), set[tuple[str, str]]()
+        waiting = [(one, "") for one in self._distributions]
+        while waiting:
+            user, extra = waiting.pop()
+            for need in user.requirements:
+                under = set(map(canonicalize_name, _EXTRA.findall(str(need.marker))))
+                if under and extra not in under:
+                    continue
+                needed.add(need.name)
+                new = {(need.name, canonicalize_name(name)) for name in need.extras} - asked
+                asked |= new
+                waiting += [(self.distributions[name], more) for name, more in new if name in self.distributions]
+        return needed
 
     def conda_history(self) -> set[str]:
         """The conda packages that were asked for by name, and not removed since."""

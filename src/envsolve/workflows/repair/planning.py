@@ -10,7 +10,7 @@ from envsolve.workflows.repair.changes import Costs, PlannedChange, change_of
 from envsolve.workflows.repair.diagnosis import PrefixDiagnosis
 from envsolve.workflows.repair.failed_command import FailedCommand
 from envsolve.workflows.repair.failed_import import FailedImport
-from envsolve.workflows.repair.faults import DamagedFiles, FailedStep, Fault
+from envsolve.workflows.repair.faults import DamagedFiles, FailedStep, Fault, UnmetNeed
 from envsolve.workflows.repair.installing import Installer
 from envsolve.workflows.repair.judge import Judge
 from envsolve.workflows.repair.moves import Mover
@@ -98,6 +98,8 @@ class _Planner:
         lasting = {fault.identity for fault in self.search.faults(selection, self.seen)}
         faults = {fault.identity: fault for fault in self.search.faults(without, self.seen)}
         own = {fault.identity: fault for fault in self.diagnosis.faults}
+        if after is None:  # what a leftover would lack is no reason to remove it
+            faults = {key: fault for key, fault in faults.items() if key in own or not isinstance(fault, UnmetNeed)}
         cleared = sorted((identity for identity in faults if identity not in lasting), key=lambda i: i not in own)
         if reasons := [own.get(identity, faults[identity]).reason for identity in cleared]:
             return reasons
