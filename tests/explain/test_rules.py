@@ -65,3 +65,20 @@ def test_the_edges_of_the_rules(shipped, pins, faults):
     known = {name: Version(version) for name, version in (pin.split("=") for pin in pins.split())}
     rules = applicable(shipped, "linux-64", "pypi")
     assert {rule.id for rule in rules if fires(rule, known) and broken(rule, known)} == faults
+
+
+@pytest.mark.parametrize(
+    ("pins", "added"),
+    [
+        ("deepface=0.0.87 retina-face=0.0.15 tensorflow=2.16.1", set()),
+        ("deepface=0.0.88 retina-face=0.0.16 tensorflow=2.15.1", set()),
+        ("deepface=0.0.88 tensorflow=2.16.1", {"tf-keras"}),
+        ("retina-face=0.0.16 tensorflow=2.16.1", {"tf-keras"}),
+        ("deepface=0.0.102", set()),
+        ("deepface=0.0.103", {"werkzeug"}),
+    ],
+)
+def test_the_edges_of_the_rules_that_add_a_package(shipped, pins, added):
+    known = {name: Version(version) for name, version in (pin.split("=") for pin in pins.split())}
+    rules = [rule for rule in applicable(shipped, "linux-64", "pypi") if fires(rule, known)]
+    assert {name for rule in rules for name in rule.adds} == added
