@@ -6,7 +6,7 @@ import pytest
 from support.broken import ENV, conda_environment, conda_module, install, module, moves, repair, state, venv, versions
 from support.world import HOST_PYTHON
 
-from envsolve.workflows.repair import proof
+from envsolve.workflows.repair import planning, proof
 
 PROVE = "--prove-with 'python use.py'"
 DATES = {"1.0": "2021-01-01", "1.1": "2021-06-01", "2.0": "2022-06-01", "2.1": "2023-01-01"}
@@ -212,3 +212,26 @@ def test_an_environment_that_matches_its_lock_keeps_what_was_added_and_is_sent_t
     code, result = repair(web, f"--yes {PROVE}")
     assert (code, result["status"], result["changes"]) == (1, "unrepairable", [])
     assert "--prove-with" in result["unmended"][0]["reasons"][0]
+
+
+def test_for_a_package_that_is_not_installed_no_other_dependency_is_tried(web):
+    helpers = [f"helper{number}" for number in range(4)]
+    for name in helpers:
+        module(web, name, "1.0")
+    web.wheel("pyyaml", "6.0", *helpers, files={"yaml/__init__.py": ""})
+    Path("use.py").write_text("import client\nopen('runs', 'a').write('.')\nimport yaml\n")
+    venv(web, "client==1.0", "web==2.1", "bystander==2.1")
+    assert moves(repair(web, f"--yes {PROVE}")[1]).keys() == {"pyyaml", *helpers}
+    assert len(Path("runs").read_text()) == 4  # as it is, with pyyaml, with the whole plan, and at the end
+
+
+def test_a_release_with_which_it_passed_is_kept_though_the_rounds_run_out(failing, monkeypatch):
+    monkeypatch.setattr(planning, "MOST_ROUNDS", 1)
+    helpers = [f"helper{number}" for number in range(6)]
+    for name in helpers:
+        module(failing, name, "1.0")
+    for version in ("1.0", "1.1"):
+        failing.remove("web", version)
+    module(failing, "web", "1.2", *helpers, code=fetch("text"), date="2021-06-15")
+    module(failing, "client", "1.1", "web", code=CLIENT.replace("wrong kind", "still wrong"), date="2021-08-01")
+    assert moves(repair(failing, f"--yes {PROVE}")[1]).keys() == {"web", *helpers}

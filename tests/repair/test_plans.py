@@ -332,3 +332,32 @@ def test_a_package_that_is_added_does_not_go_back_to_when_it_needed_nothing(worl
     module(world, "tool", "1.0", "fetch")
     venv(world, "tool")
     assert moves(repair(world, "--dry-run")[1]) == {"fetch": "2.0", **dict.fromkeys(parts, "1.0")}
+
+
+def test_the_setuptools_that_a_venv_came_with_moves_before_what_the_user_named(world):
+    for version, date, modules in (("81.0", "2022-01-01", ["pkg_resources"]), ("82.0", "2023-01-01", [])):
+        files = {f"{name}/__init__.py": "" for name in ["setuptools", *modules]}
+        world.wheel("setuptools", version, files=files, date=date)
+    module(world, "legacy", "1.0", code="import pkg_resources", date="2021-01-01")
+    module(world, "legacy", "1.1", date="2023-02-01")
+    venv(world, "setuptools==82.0")
+    install(world, "legacy==1.0")
+    assert moves(repair(world, "--dry-run")[1]) == {"setuptools": "81.0"}
+
+
+def test_the_older_of_two_packages_does_not_go_further_back_while_it_can_go_forward(hub):
+    module(hub, "helper", "1.0")
+    module(hub, "tool", "0.9", "hub", date="2021-02-01")
+    module(hub, "tool", "1.0", "hub", code="from hub import old", date="2021-07-01")
+    module(hub, "tool", "2.0", "hub", "helper", code="from hub import new", date="2022-07-01")
+    venv(hub, "tool==1.0", "hub==2.1")
+    assert moves(repair(hub, "--dry-run --keep hub")[1]) == {"helper": "1.0", "tool": "2.0"}
+
+
+def test_a_stray_module_that_wants_an_undeclared_package_is_no_fault_and_hides_none(hub):
+    stray = {"lint_plugins/__init__.py": "import astroid"}
+    module(hub, "tool", "1.0", "hub", code="from hub import old", date="2021-07-01", files=stray)
+    venv(hub, "tool", "hub==1.1")
+    assert repair(hub)[1]["status"] == "sound"
+    install(hub, "hub==2.1")
+    assert moves(repair(hub)[1]) == {"hub": "1.1"}

@@ -97,7 +97,7 @@ class Costs:
         if (member := self.installed.members.get(key)) is None:
             return 1 + FRAMEWORK * (key in self.db.frameworks)
         cost = 1 + FRAMEWORK * (member.name in self.db.frameworks) - LATEST * self._lateness[key]
-        if key in self.catalog.prefix.requested:
+        if self.judge.is_named(member):
             cost += NAMED if member in self._needed else NAMED + OUTERMOST
         return cost
 

@@ -31,6 +31,7 @@ class FailedCommand(FailedStep):
     contents: PrefixContents  # of the environment that held that selection
     passed: Mapping[str, Sequence[str]]  # the traceback's packages from the innermost, with what their files import
     called: Sequence[str]  # the packages that the user's own code imports
+    lacking: str  # a well-known package whose module it did not find, and that is not installed
     is_the_machines: bool  # it lacks a GPU, a network or a system library, which no package would mend
     id = "command"
 
@@ -52,13 +53,15 @@ class FailedCommand(FailedStep):
         return tuple(self.passed)
 
     def persists(self, selection: ReleaseSelection, judge: Judge) -> bool:
+        if self.lacking and selection.find(self.lacking) is None:
+            return all(selection.find(name) == self.seen_in.find(name) for name in self.passed)
         return any(self._is_as_bad(selection, failed) for failed in (self.seen_in, *self.failed_in))
 
     def _is_as_bad(self, selection: ReleaseSelection, failed: ReleaseSelection) -> bool:
         """Whether it differs from a selection that failed only by releases that are known not to help."""
         return all(now and self.failed_with(now, then) for then, now in failed.differences(selection))
 
-    def doubt_after(self, member: Member) -> float:
+    def doubt_after(self, member: Member, judge: Judge) -> float:
         """A release with which the command passes comes before one that was only guessed, or gave another error.
 
         That error may be the next fault. More often the release is too far off, and stops the command sooner.
@@ -76,8 +79,9 @@ class FailedCommand(FailedStep):
         if self.is_the_machines:
             return
         yield from self._explained(judge)
-        yield from self._back_to_a_date(judge)
-        for rank, name in enumerate(self._involved):
+        if not self.lacking:
+            yield from self._back_to_a_date(judge)
+        for rank, name in enumerate(self.parties[:1] if self.lacking else self._involved):
             yield from (MoveOption(name, way, Effort.RUN, _DOUBT_OF_A_GUESS + rank * _EACH_PLACE) for way in Way)
 
     @property

@@ -11,6 +11,8 @@ from envsolve.workflows.repair.functions import uses_in_functions
 from envsolve.workflows.repair.judge import Judge
 from envsolve.workflows.repair.selection import Member, ReleaseSelection
 
+_DOUBT_OF_GOING_BACK = 2.0
+
 
 @dataclass(frozen=True)
 class Absent:
@@ -105,6 +107,14 @@ class FailedImport(FailedStep):
             yield MoveOption(name, way, effort, doubt, until=other)
             if effort is Effort.READING or rank == 0:
                 yield MoveOption(name, way.opposite, effort, doubt + (1 if effort is Effort.TRIAL else 0.3))
+
+    def doubt_after(self, member: Member, judge: Judge) -> float:
+        """If the older of the two goes further back, it may lack this one fault, and most often has others."""
+        then = self.suspects.get(member.name)
+        if then is None or member.release >= then.release:
+            return 0
+        own, other = self._dates(member.name, judge)
+        return _DOUBT_OF_GOING_BACK if own and other and own < other else 0
 
     def _dates(self, name: str, judge: Judge) -> list[datetime | None]:
         """When a suspect was released, and when the package that it fails with was."""

@@ -100,8 +100,8 @@ class Fault(ABC):
     def options(self, selection: ReleaseSelection, judge: Judge) -> Iterator[Option]:
         """The changes that might clear it."""
 
-    def doubt_after(self, member: Member) -> float:
-        """How much later than its cost suggests a move to this release is worth going on from."""
+    def doubt_after(self, member: Member, judge: Judge) -> float:
+        """How much later than its cost suggests a selection is worth going on from, that has this release for it."""
         return 0
 
 

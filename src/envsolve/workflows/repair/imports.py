@@ -50,11 +50,16 @@ class ImportCheck:
         """The faults, each once though it may stop many imports."""
         if not self.prefix.sites:
             return Imported()
-        unread = {f"import {module_at(missing.use.path)}": missing.user for missing in self._missing_names}
-        own = {f"import {', '.join(modules)}": name for name, modules in self._modules.items() if modules}
-        packages = unread | own
+        others = {f"import {module_at(missing.use.path)}": missing.user for missing in self._missing_names}
+        own = {}
+        for name, modules in self._modules.items():
+            main = [module for module in modules if self._is_main(module, name)] or modules
+            others |= {f"import {module}": name for module in modules if module not in main}
+            if main:
+                own[f"import {', '.join(main)}"] = name
+        packages = others | own
         result, faults = Imported(), dict[Hashable, FailedImport]()
-        for failure in self._failures([*own, *(statement for statement in unread if statement not in own)]):
+        for failure in self._failures([*own, *(statement for statement in others if statement not in own)]):
             statement = failure.step.statement
             fault = self._fault(failure, packages[statement])
             if self.runner.is_the_machines(failure):
@@ -99,19 +104,20 @@ class ImportCheck:
         unlisted, modules = self._site.releases["?"].top_modules, {}
         eggs = (member.installed for member in self.selection if isinstance(member.installed, Distribution))
         known = {egg.name: egg for egg in eggs if egg.info.suffix != ".dist-info"} | self.prefix.distributions
-        for name in sorted(known, key=lambda name: (self._is_installer(name), name)):
+        for name in sorted(known, key=lambda name: (self.judge.is_installer(name), name)):
             listed = [module for module in known[name].modules if self._can_be_imported(module, known[name])]
             modules[name] = listed or [top for top in unlisted if canonicalize_name(top) == name]
         return modules
+
+    def _is_main(self, module: str, package: str) -> bool:
+        """Beside the module that it is known by, a wheel may have strays, such as its authors' linter plug-ins."""
+        return package.startswith(canonicalize_name(module)) or package in self.db.module_map.providers(module)
 
     def _can_be_imported(self, module: str, distribution: Distribution) -> bool:
         """With no list of files, a package's modules come from its top_level.txt, which may name any folder."""
         parts = module.split(".")
         lies_elsewhere = distribution.editable or distribution.info.parent not in self.prefix.sites
         return all(map(str.isidentifier, parts)) and (lies_elsewhere or bool(self._site.providers(parts[0])))
-
-    def _is_installer(self, name: str) -> bool:
-        return name in self.db.module_map.installers or name in ("setuptools", "wheel")
 
     @cached_property
     def _providers(self) -> dict[str, list[str]]:
@@ -121,9 +127,8 @@ class ImportCheck:
     @cached_property
     def _named(self) -> list[str]:
         """The packages that the user installed by name. Frameworks have too much code to read, and test their own."""
-        requested = self.judge.catalog.prefix.requested
-        named = {member.name for member in self.selection if member.key in requested} & self._site.releases.keys()
-        return [name for name in sorted(named) if name not in self.db.frameworks and not self._is_installer(name)]
+        named = {member.name for member in self.selection if self.judge.is_named(member)} & self._site.releases.keys()
+        return [name for name in sorted(named) if name not in self.db.frameworks]
 
     @cached_property
     def _missing_names(self) -> list[MissingName]:
@@ -179,7 +184,7 @@ class ImportCheck:
 
     def _fault(self, failure: StepFailure, package: str) -> FailedImport:
         frames = [module_at(path) for path in traceback.frames(failure.log)]
-        absent = self._absent(failure)
+        absent = self.absent(failure)
         provider = absent.provider if absent else ""
         # The innermost frame may be the provider's own `__getattr__`.
         frames = [module for module in frames if self.owner(module) not in ("", provider)] or frames
@@ -194,7 +199,7 @@ class ImportCheck:
         suspects = {name: self.selection.find(name) for name in names}
         return FailedImport(failure=failure, package=package, user=user, suspects=suspects, absent=absent)
 
-    def _absent(self, failure: StepFailure) -> Absent | None:
+    def absent(self, failure: StepFailure) -> Absent | None:
         """The name that the error finds missing, with the package that has its module or is known to."""
         missing = next(iter(find_missing_names(Log(failure.error))), None)
         if missing is None or missing.circular:

@@ -34,6 +34,14 @@ class Judge:
         unmet = [fault for member in own for fault in self._unmet(member, extras[member.key], selection)]
         return [*self.audited(selection), *unmet]
 
+    def is_installer(self, name: str) -> bool:
+        """Whether a package is there to install others. A new venv has some, marked as if the user had named them."""
+        return name in self.db.module_map.installers or name in ("setuptools", "wheel")
+
+    def is_named(self, member: Member) -> bool:
+        """Whether the user chose a package, and so may have code that is written for it."""
+        return member.key in self.catalog.prefix.requested and not self.is_installer(member.name)
+
     def _is_of_base(self, member: Member) -> bool:
         """A venv that sees its base's packages does not answer for them."""
         return member.is_installed and member.key in self._base_keys

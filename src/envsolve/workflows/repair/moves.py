@@ -75,7 +75,8 @@ class Mover:
         for _ in range(MOST_CANDIDATES):
             if (found := self._nearest(candidates, clears, move)) is None:
                 return None
-            found = _without_doubt(found, candidates, clears, to_clear[-1])
+            if move.effort is Effort.RUN and isinstance(fault := to_clear[-1], FailedStep):
+                found = _passing(found, candidates, clears, fault)
             best = _last_patch(found, candidates, selection.members.get(key), clears)
             if (member := self.catalog.with_file(best, root)) and (moved := self._with_member(selection, member)):
                 return moved
@@ -203,12 +204,12 @@ def _last_of_each_series(offers: Sequence[Member]) -> list[Member]:
     return list({series_of(offer.release): offer for offer in offers}.values())
 
 
-def _without_doubt(found: Member, candidates: Sequence[Member], clears: Clears, fault: Fault) -> Member:
+def _passing(found: Member, candidates: Sequence[Member], clears: Clears, fault: FailedStep) -> Member:
     """Where the nearest release only changes the error, one a little further may be free of both."""
-    if not fault.doubt_after(found):
+    if found not in fault.unproved:
         return found
     further = candidates[candidates.index(found) + 1 :][:MOST_FURTHER]
-    return next((member for member in further if clears(member) and not fault.doubt_after(member)), found)
+    return next((member for member in further if clears(member) and member not in fault.unproved), found)
 
 
 def _last_patch(found: Member, candidates: Sequence[Member], current: Member | None, clears: Clears) -> Member:

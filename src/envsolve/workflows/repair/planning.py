@@ -19,6 +19,7 @@ from envsolve.workflows.repair.selection import Member, ReleaseSelection
 from envsolve.workflows.repair.trial import Trial
 
 MOST_ROUNDS = 8  # selections that are tried whole
+MOST_FALLBACKS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +44,7 @@ class _Planner:
     progress: Callable[[str], None]
     seen: list[Fault]  # the faults that the judge cannot find by itself; each trial may add some
     tried: dict[ReleaseSelection, bool] = field(default_factory=dict)  # whether nothing more failed in it
+    flawless: set[ReleaseSelection] = field(default_factory=set)  # those in which nothing failed at all
 
     def best(self) -> tuple[ReleaseSelection, list[Fault]]:
         """The selection that clears the most faults, and those that it leaves."""
@@ -53,6 +55,8 @@ class _Planner:
             others = [other for other in left if other is not fault]
             if others and (found := self._mend(others)):
                 selection, left = found, others
+        if selection in self.flawless:  # what was tolerated has gone along with the rest
+            left = [fault for fault in left if not isinstance(fault, FailedStep)]
         return selection, left
 
     def _dated(self, selection: ReleaseSelection) -> ReleaseSelection:
@@ -80,6 +84,11 @@ class _Planner:
                 return selection
             if not self._learn_from(selection, identities):
                 return selection
+        # The rounds have gone on smaller changes that failed. A larger one may have been seen to work on the way.
+        for selection in sorted(self.trial.passed_in - self.tried.keys(), key=self.search.costs.of)[:MOST_FALLBACKS]:
+            left = {one.identity for one in self.search.faults(selection, self.seen) if not isinstance(one, FailedStep)}
+            if left <= identities and not self._learn_from(selection, identities):
+                return selection
         return None
 
     def _learn_from(self, selection: ReleaseSelection, tolerated: Collection[Hashable]) -> bool:
@@ -87,7 +96,10 @@ class _Planner:
         if selection == self.search.judge.installed:
             return False
         self.progress("Trying the changes in a copy")
-        faults = [fault for fault in self.trial.faults(selection) if fault.identity not in tolerated]
+        found = self.trial.faults(selection)
+        if not found:
+            self.flawless.add(selection)
+        faults = [fault for fault in found if fault.identity not in tolerated]
         self.seen += faults
         self.tried[selection] = not faults
         return bool(faults)

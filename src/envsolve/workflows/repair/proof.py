@@ -51,12 +51,14 @@ def faults_of(command: str, check: ImportCheck) -> list[FailedCommand]:
     for file in traceback.frames(failure.log):
         if package := check.owner(module_at(file)):
             passed.setdefault(package, []).extend(_imported_by(check.prefix.sites[0] / file, check))
+    absent = check.absent(failure)
     fault = FailedCommand(
         failure=failure,
         seen_in=check.selection,
         contents=read_prefix(check.prefix.path),
         passed=passed,
         called=list(dict.fromkeys(_called(failure, check))),
+        lacking=absent.provider if absent and check.selection.find(absent.provider) is None else "",
         is_the_machines=check.runner.is_the_machines(failure),
     )
     return [fault]

@@ -25,7 +25,6 @@ class _Node:
     selection: ReleaseSelection
     # By each package that has moved, the faults that it moved for. A later move must not bring them back.
     moved_for: Mapping[str, tuple[Fault, ...]] = field(default_factory=dict)
-    doubt: float = 0  # of the moves that led here; it counts as cost
 
 
 class Search:
@@ -59,7 +58,7 @@ class Search:
             if step is not None:
                 steps += 1
                 for child in self._follow(node, *step):
-                    total = self.costs.of(child.selection) + child.doubt
+                    total = self.costs.of(child.selection) + self._doubt(child)
                     heapq.heappush(queue, (total, next(self._order), child, None))
             elif node.selection not in visited:
                 visited.add(node.selection)
@@ -80,6 +79,11 @@ class Search:
         yield from (fault for fault in imports if fault.persists(selection, self.judge))
         yield from (f for f in seen if isinstance(f, FailedCommand) and f.persists(selection, self.judge))
 
+    def _doubt(self, node: _Node) -> float:
+        """What is added to a selection's cost, for the releases that may not really clear what they moved for."""
+        moved = ((node.selection.members.get(key), faults) for key, faults in node.moved_for.items())
+        return sum(max(fault.doubt_after(now, self.judge) for fault in faults) for now, faults in moved if now)
+
     def _least(self, option: Option, node: _Node) -> float:
         """The least that an option can add to a node's cost."""
         if isinstance(option, ResetOption):
@@ -96,7 +100,7 @@ class Search:
         again = [*option.again, *self.mover.overwritten_by(option.remove, node.selection)]
         if self._may_change(fault, [*option.remove, *again]):
             if selection := self.mover.reset(node.selection, option.remove, again):
-                yield _Node(selection, node.moved_for, node.doubt)
+                yield _Node(selection, node.moved_for)
 
     def _moved(self, node: _Node, fault: Fault, move: MoveOption) -> Iterator[_Node]:
         current = node.selection.find(move.name)
@@ -109,8 +113,7 @@ class Search:
                     yield child
         to_clear = (*node.moved_for.get(key, ()), fault)
         if selection := self.mover.move(node.selection.changed(remove=move.instead_of), key, move, to_clear):
-            doubt = node.doubt + fault.doubt_after(selection.members[key])
-            yield _Node(selection, {**node.moved_for, key: to_clear}, doubt)
+            yield _Node(selection, {**node.moved_for, key: to_clear})
             self._note(fault, key, because("repair-breaks-others", key.removeprefix(CONDA)))
         elif key not in self.dead_ends.get(fault.identity, {}):
             python = self.judge.catalog.prefix.python_version

@@ -20,6 +20,7 @@ from envsolve.workflows.repair.selection import Member, ReleaseSelection
 
 LARGEST_DOWNLOAD = 300_000_000  # bytes for one trial; a larger release is fetched only once it is in the plan
 MOST_PROBES = 60  # single releases that one repair tries
+MOST_AFTER_A_PASS = 12  # in search of a smaller change, once the command has passed
 _PYTHON_SCRIPT = re.compile(rb"#!.*python|#!/bin/sh\n'''exec'")  # the second is for a path that is long, or has spaces
 
 
@@ -32,11 +33,13 @@ class Trial:
         """Without `may_download` nothing is tried, and dates stand in for the trials."""
         self.may_download = may_download
         self.has_guessed = False
+        self.passed_in: set[ReleaseSelection] = set()  # the selections in which the user's command passed
         self.judge, self.installer, self.progress = costs.judge, installer, progress
         self.command, self.keep = command, costs.keep
         self.original = self.judge.catalog.prefix
         self._folder: Path | None = None
         self._probes = 0
+        self._last_run = MOST_PROBES  # the probe after which the command is tried with no more releases
 
     def close(self) -> None:
         if self._folder:
@@ -59,7 +62,7 @@ class Trial:
         """Whether a step fails in the same way with one member changed. Another error is a fault of its own."""
         catalog = self.judge.catalog
         ready = catalog.with_file(member, self.judge.root(selection))
-        if ready is None or self._probes >= MOST_PROBES:
+        if ready is None or self._probes >= (self._last_run if fault.failure.step.command else MOST_PROBES):
             return True
         changed = catalog.solved_with(ready, selection, ()) if ready.is_conda else selection.changed(put=[ready])
         if changed and fault.failure.step.command:
@@ -86,6 +89,9 @@ class Trial:
             return True
         if failure:
             fault.unproved[member] = move.doubt
+        elif step.command:
+            self.passed_in.add(selection)
+            self._last_run = min(self._last_run, self._probes + MOST_AFTER_A_PASS)
         return False
 
     def _settled(self, changed: ReleaseSelection, before: ReleaseSelection, moved: Member) -> ReleaseSelection | None:
