@@ -235,3 +235,11 @@ def test_a_release_with_which_it_passed_is_kept_though_the_rounds_run_out(failin
     module(failing, "web", "1.2", *helpers, code=fetch("text"), date="2021-06-15")
     module(failing, "client", "1.1", "web", code=CLIENT.replace("wrong kind", "still wrong"), date="2021-08-01")
     assert moves(repair(failing, f"--yes {PROVE}")[1]).keys() == {"web", *helpers}
+
+
+@pytest.mark.parametrize(
+    "command", ["python ~nobody9/use.py", 'printf "a\\000b.py"; false'], ids=["no-such-user", "nul"]
+)
+def test_a_command_with_an_impossible_path_is_reported_as_failing(failing, command):
+    code, result = repair(failing, f"--prove-with '{command}'")
+    assert (code, result["faults"][0]["id"]) == (1, "command")

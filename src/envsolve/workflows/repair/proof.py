@@ -1,5 +1,6 @@
 """Runs the user's own command, which shows the faults that no import does, and finds the packages that it fails in."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -18,14 +19,14 @@ from envsolve.workflows.repair.imports import ImportCheck, module_at
 MINUTES = 15  # for one run
 _PATH = re.compile(r"[^\s\"'=;&|()]+")
 _WORD = re.compile(r"(?<![\w./])\w+")
-_SOURCE_FILE = re.compile(r"[^\s\"':]+\.py\b")
+_SOURCE_FILE = re.compile(r"[^\s\"':\0]+\.py\b")
 
 
 def check_command(command: str, prefix: Prefix) -> None:
     """Raises InputError for a command that would run this very environment, even when it is tried in a copy."""
     for word in _PATH.findall(command):
-        folder = Path(word).parent
-        if folder != Path() and folder.expanduser().resolve() == prefix.python.parent:
+        folder = Path(os.path.expanduser(word)).parent  # noqa: PTH111 - pathlib's raises for an unknown user
+        if folder != Path() and folder.resolve() == prefix.python.parent:
             raise InputError(
                 f"--prove-with: {word} would not run in the copies in which changes are tried. The command is run "
                 "with the environment active, so it needs no path into it"
