@@ -4,16 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from packaging.specifiers import SpecifierSet
-
-from envsolve.explain.command import LockChange
 from envsolve.explain.diagnosis import Diagnosis
 from envsolve.explain.history import ReleaseReader
 from envsolve.explain.log import Log
+from envsolve.explain.moves import adding
 from envsolve.explain.projects import Projects
 from envsolve.explain.traceback import Frame, frames_before, statement_before
-from envsolve.model import TORCH
-from envsolve.model.versions import ANY
 from envsolve.names import is_stdlib, parsing
 from envsolve.names.uses import imported_module
 
@@ -33,8 +29,7 @@ def find_fallback_to_none(
         user = projects.name_of(frames[0].module, frames[0].file)
         if not names or not projects.may_offer(user):
             continue
-        version = projects.version_of(user)
-        source = releases.source(user, frames[0].module, SpecifierSet(f"<={version.public}") if version else ANY)
+        source = releases.source(user, frames[0].module, projects.up_to_installed(user))
         origins = _fallbacks(source, frames[0])
         if name := next((name for name in names if name in origins), ""):
             yield _diagnosis(name, origins[name], user, projects), *found.span()
@@ -50,8 +45,7 @@ def _diagnosis(name: str, origin: str, user: str, projects: Projects) -> Diagnos
         advice += " That is a part of Python, which this one lacks."
     else:
         advice += f" Install {needed}, or else a release of it that fits."
-        if projects.is_known(needed):
-            change = LockChange(specs=(*projects.specs_keeping(user), needed), keep_torch=needed != TORCH)
+        change = adding(needed, user, projects)
     return Diagnosis(
         id="import-fell-back", kind="general", summary=summary, advice=advice, change=change, in_packages=False
     )

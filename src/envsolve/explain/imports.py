@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterator
 
 from envsolve.explain import parties
-from envsolve.explain.command import LockChange
 from envsolve.explain.diagnosis import Diagnosis
 from envsolve.explain.history import ReleaseReader
 from envsolve.explain.log import Log
-from envsolve.explain.moves import proving
+from envsolve.explain.moves import adding, proving
 from envsolve.explain.projects import Projects
 from envsolve.explain.traceback import Frame, frames_before
 from envsolve.explain.wrong_copies import namesake
-from envsolve.model import TORCH
 from envsolve.names import is_stdlib
 
 # Not OSError and its kin, nor KeyError: those come of files, the network and variables as often as of packages.
@@ -70,9 +68,7 @@ def _undefined(name: str, frame: Frame, user: str, projects: Projects, releases:
         return Diagnosis(id="undefined-name", kind="fallback", summary=summary, advice=advice)
     summary += f"It takes that from {needed}, which is missing, too old, or fails to import."
     advice = f"Install or upgrade {needed}. If it is there already, import it alone to see why it fails."
-    change = None
-    if projects.is_known(needed):
-        change = LockChange(specs=(*projects.specs_keeping(user), needed), keep_torch=needed != TORCH)
+    change = adding(needed, user, projects)
     return Diagnosis(
         id="undefined-name", kind="general", summary=summary, advice=advice, change=change, in_packages=False
     )

@@ -19,6 +19,13 @@ def moving(project: str, bound: SpecifierSet, user: str, projects: Projects) -> 
     return LockChange(specs=(*kept, project + spell(bound)), left_out=left_out)
 
 
+def adding(project: str, user: str, projects: Projects) -> LockChange | None:
+    """Adds a project beside the package that uses it; none if the project is not known to be on an index."""
+    if not projects.is_known(project):
+        return None
+    return LockChange(specs=(*projects.specs_keeping(user), project), keep_torch=project != TORCH)
+
+
 def proving(specs: tuple[str, ...], *, keep_torch: bool = True) -> LockChange | None:
     """A lock that finds a working set by running it; none if the package to run cannot be named."""
     return LockChange(specs=specs, keep_torch=keep_torch, prove=True) if specs else None

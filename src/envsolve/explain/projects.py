@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envsolve.database import Database
 from envsolve.explain.history import ReleaseReader
 from envsolve.explain.hits import is_extension
 from envsolve.explain.log import Log
-from envsolve.model.versions import parse
+from envsolve.model.versions import ANY, parse
 
 _VERSION = r"(?P<version>\d+(?:\.\d+){1,3}(?:(?:a|b|rc|\.post|\.dev)\d+)?)(?:(?![.\d]*\w)|\.tar\.|\.zip)"
 # A version after one of these words is one that was asked for or replaced, and not the one that ran.
@@ -96,6 +97,11 @@ class Projects:
             if not re.search(r"[\w.-]$", before) and not _NOT_INSTALLED.search(before):
                 return parse(found["version"])
         return None
+
+    def up_to_installed(self, name: str) -> SpecifierSet:
+        """A project's releases up to the one that ran; all of them, where that is not known."""
+        version = self.version_of(name)
+        return SpecifierSet(f"<={version.public}") if version else ANY
 
     def may_be_installed(self, name: str) -> bool:
         """False if the environment that the user named lacks a project."""

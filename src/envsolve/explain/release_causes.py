@@ -59,8 +59,8 @@ class ReleaseDiagnoser:
     @property
     def _installed_bound(self) -> SpecifierSet:
         """The provider's releases up to the installed one; or those that have the name, where that one is not known."""
-        if version := self.projects.version_of(self.sides.provider):
-            return SpecifierSet(f"<={version.public}")
+        if bound := self.projects.up_to_installed(self.sides.provider):
+            return bound
         history = self.history
         return history.bound if history else ANY
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from envsolve.names import is_stdlib
+from envsolve.names import is_stdlib, module_at
 
 _FRAME = re.compile(r"(?:site|dist)-packages[/\\]+((?:[\w.+-]+[/\\]+)*[\w.+-]+\.(?:py|pyx|so|pyd))\b")
 _ERROR = re.compile(r"^(?:E\s+)?((?:\w+\.)*\w*(?:Error|Exception|Exit)\b:?.*)$", re.MULTILINE)
@@ -50,7 +50,7 @@ class Frame:
     @property
     def module(self) -> str:
         """The dotted name of an installed file; empty for a file that lies elsewhere."""
-        return self.file.partition(".")[0].removesuffix("/__init__").replace("/", ".")
+        return module_at(self.file)
 
     @property
     def command(self) -> str:
@@ -133,7 +133,7 @@ def error_line(text: str) -> str:
 
 def frames(text: str) -> list[str]:
     """The files that it names, from site-packages, the innermost first."""
-    return list(dict.fromkeys(re.sub(r"[/\\]+", "/", path) for path in reversed(_FRAME.findall(text))))
+    return list(dict.fromkeys(map(_with_slashes, reversed(_FRAME.findall(text)))))
 
 
 def lacking_module(line: str) -> str:

@@ -2,7 +2,7 @@
 
 from envsolve.names.linking import OWN_CODE, MissingName, Site, find_missing, installed_site, public_modules
 from envsolve.names.parsing import MAX_SOURCE_BYTES, UnreadableSourceError
-from envsolve.names.provides import Lookup, Presence, ReleaseModules
+from envsolve.names.provides import Lookup, Presence, ReleaseModules, module_at
 from envsolve.names.stdlib import in_stdlib, is_stdlib, pythons_with
 from envsolve.names.trees import FileTree, FolderTree, MemoryTree
 from envsolve.names.uses import FileUses, Use, When, imports_in, uses_in
@@ -27,6 +27,7 @@ __all__ = [
     "in_stdlib",
     "installed_site",
     "is_stdlib",
+    "module_at",
     "public_modules",
     "pythons_with",
     "uses_in",

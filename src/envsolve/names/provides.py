@@ -51,7 +51,7 @@ class ReleaseModules:
         for path in sorted(self.tree.paths, key=_precedence):
             if path.endswith(".pth") or "." in path.rpartition("/")[0]:
                 continue
-            module = _module_at(path)
+            module = module_at(path)
             found[module] = "" if path.endswith(".pyi") else path
             while (module := module.rpartition(".")[0]) and module not in found:
                 found[module] = ""
@@ -140,7 +140,7 @@ class ReleaseModules:
 
     @cached_property
     def _compiled(self) -> frozenset[str]:
-        return frozenset(_module_at(path) for path in self.tree.paths if path.endswith((".so", ".pyd")))
+        return frozenset(module_at(path) for path in self.tree.paths if path.endswith((".so", ".pyd")))
 
     def lazy_origin(self, name: str) -> str:
         """The module that a lazy package imports when one of its names is asked for; empty for any other name."""
@@ -310,7 +310,8 @@ class ReleaseModules:
         return found
 
 
-def _module_at(path: str) -> str:
+def module_at(path: str) -> str:
+    """The dotted name of the file at a path from site-packages."""
     return path.partition(".")[0].removesuffix("/__init__").replace("/", ".")
 
 

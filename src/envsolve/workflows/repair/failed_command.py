@@ -41,12 +41,12 @@ class FailedCommand(FailedStep):
 
     @property
     def reason(self) -> Reason:
-        facts = {"command": self.failure.step.command, "error": self.failure.error}
+        step, error = self.failure.step.command, self.failure.error
         if self.is_the_machines:
-            return because("repair-machine-lacks", step=facts["command"], error=facts["error"])
+            return because("repair-machine-lacks", step=step, error=error)
         if self.passed:
-            return because("repair-import-fails", step=facts["command"], user=self.parties[0], error=facts["error"])
-        return because("repair-command-fails", step=facts["command"], error=facts["error"])
+            return because("repair-import-fails", step=step, user=self.parties[0], error=error)
+        return because("repair-command-fails", step=step, error=error)
 
     @property
     def parties(self) -> tuple[str, ...]:
@@ -98,23 +98,27 @@ class FailedCommand(FailedStep):
     def _back_to_a_date(self, judge: Judge) -> Iterator[MoveOption]:
         """What an involved package works with, and has moved on since that came out, goes back to then."""
         listed = set()
+        for name, day, doubt in self._neighbours(judge):
+            now = self.seen_in.find(name)
+            if now and name not in listed and (then := self._release_of(day, now, judge)):
+                listed.add(name)
+                for_its_major = _SAME_MAJOR if then.release.major == now.release.major else 0
+                yield MoveOption(name, Way.OLDER, Effort.RUN, doubt + for_its_major, until=day)
+
+    def _neighbours(self, judge: Judge) -> Iterator[tuple[str, datetime, float]]:
+        """What each involved package works with, with that package's date and the doubt of the lead."""
+        providers = judge.providers(self.seen_in)
         for place, package in enumerate(self._involved):
             user = self.seen_in.find(package)
             day = judge.catalog.released(user) if user else None
             if user is None or day is None:
                 continue
-            declared = [member.name for member in judge.providers(self.seen_in).get(user, ())]
             # The packages that it called, those that its failing files import, and then all that it needs.
             inner = self.parties[:place] if package in self.passed else ()
+            declared = [member.name for member in providers.get(user, ())]
             for steps, names in enumerate([inner, self.passed.get(package, ()), declared]):
-                for name in names:
-                    now = self.seen_in.find(name)
-                    if now and name not in listed and (then := self._release_of(day, now, judge)):
-                        listed.add(name)
-                        doubt = _DOUBT_OF_A_DATE + steps * _EACH_STEP + place * _EACH_PLACE
-                        if then.release.major == now.release.major:
-                            doubt += _SAME_MAJOR
-                        yield MoveOption(name, Way.OLDER, Effort.RUN, doubt, until=day)
+                doubt = _DOUBT_OF_A_DATE + steps * _EACH_STEP + place * _EACH_PLACE
+                yield from ((name, day, doubt) for name in names)
 
     def _release_of(self, day: datetime, member: Member, judge: Judge) -> Member | None:
         """The release of a package that was current on a day; None unless it is of an older series than `member`."""

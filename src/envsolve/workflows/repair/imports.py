@@ -13,7 +13,7 @@ from envsolve.explain import traceback
 from envsolve.explain.log import Log
 from envsolve.explain.missing import find_missing_names
 from envsolve.model import PYTHON, Reason, because
-from envsolve.names import MissingName, Site, find_missing, installed_site, is_stdlib
+from envsolve.names import MissingName, Site, find_missing, installed_site, is_stdlib, module_at
 from envsolve.verify.imports import Step, StepFailure, StepRunner
 from envsolve.workflows.repair.failed_import import Absent, FailedImport
 from envsolve.workflows.repair.functions import missing_in_functions, was_removed
@@ -244,8 +244,3 @@ class ImportCheck:
     def _by_module(self) -> Mapping[str, str]:
         """For the packages whose files no RECORD lists in site-packages, such as editable ones."""
         return {module: name for name, modules in self._modules.items() for module in modules}
-
-
-def module_at(path: str) -> str:
-    """The dotted name of the file at a path from site-packages."""
-    return path.partition(".")[0].removesuffix("/__init__").replace("/", ".")

@@ -15,7 +15,7 @@ from envsolve.workflows.repair.selection import CONDA, Member, ReleaseSelection
 
 MOST_CANDIDATES = 6  # releases of one package that seem to do and then turn out not to be installable
 MOST_READ = 12  # releases that are read one by one, where striding has found none
-MOST_FURTHER = 2
+MOST_FURTHER = 2  # releases that are tried beyond one that only changes a command's error
 
 StillFails = Callable[[FailedStep, ReleaseSelection, Member, MoveOption], bool]  # tries it with one member changed
 Clears = Callable[[Member], bool]

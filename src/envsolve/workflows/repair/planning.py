@@ -19,7 +19,7 @@ from envsolve.workflows.repair.selection import Member, ReleaseSelection
 from envsolve.workflows.repair.trial import Trial
 
 MOST_ROUNDS = 8  # selections that are tried whole
-MOST_FALLBACKS = 2
+MOST_FALLBACKS = 2  # more after those, from the selections in which the command passed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,11 +10,11 @@ from pathlib import Path
 from envsolve.environment.prefix import Prefix
 from envsolve.errors import InputError
 from envsolve.explain import traceback
-from envsolve.names import UnreadableSourceError, imports_in
+from envsolve.names import UnreadableSourceError, imports_in, module_at
 from envsolve.verify.imports import Step, StepFailure
 from envsolve.workflows.explain import read_prefix
 from envsolve.workflows.repair.failed_command import FailedCommand
-from envsolve.workflows.repair.imports import ImportCheck, module_at
+from envsolve.workflows.repair.imports import ImportCheck
 
 MINUTES = 15  # for one run
 _PATH = re.compile(r"[^\s\"'=;&|()]+")
